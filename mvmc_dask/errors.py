@@ -1,0 +1,9 @@
+"""The errors that users are meant to read. Each names the place and the remedy."""
+
+
+class InputError(ValueError):
+    """The data, a setting or a path cannot be used; running again will not help."""
+
+
+class ClusterError(RuntimeError):
+    """The scheduler or its workers cannot do the job; running again may help."""
