@@ -1,0 +1,1 @@
+"""Job descriptions, and what makes a recurring job safe to leave unattended."""
