@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class ClusterError(RuntimeError):
     """The scheduler or its workers cannot do the job; running again may help."""
+
+
+class BusyError(RuntimeError):
+    """Another run is writing the same output; running again when it ends will help."""

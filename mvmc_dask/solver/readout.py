@@ -1,0 +1,105 @@
+"""Labels, confidences and coordinates from F alone, for rows that are not in the graph."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import softmax
+
+from mvmc_dask.arrays import Array
+from mvmc_dask.solver.maps import label_costs, regress
+from mvmc_dask.solver.state import Columns, Solution
+
+REVISIONS = 2
+
+
+@dataclass(frozen=True)
+class Readout:
+    """The label step, with all that a new row lacks replaced by its regression on what it has."""
+
+    columns: Columns
+    guess: Array  # [F, 1] -> the costs of all clusters, side by side
+    revise: Array  # Z -> the same, from F and the labels of the other clusterings
+    common: Array  # Z -> C, from F and all labels
+    temperatures: list[float]
+    axes: list[Array]  # F -> each clustering's own coordinates
+
+    @classmethod
+    def of(cls, solution: Solution) -> Self:
+        columns = solution.columns
+        features = np.arange(columns.rank)
+        known = np.r_[features, *columns.indicators]
+        guesses, revisions, temperatures, axes = [], [], [], []
+        for k, costs in enumerate(label_costs(solution)):
+            slopes = regress(solution.covariance, features, costs)
+            intercept = solution.means @ costs - solution.means[features] @ slopes
+            guesses.append(np.vstack([slopes, intercept]))
+            others = np.setdiff1d(known, np.r_[columns.indicators[k]])
+            revisions.append(_approximate(solution, others, costs))
+            temperatures.append(_temperature(solution, k, revisions[-1]))
+            axes.append(_separating_axes(solution, k, slopes))
+        common = _approximate(solution, known, columns.pick(columns.common))
+        return cls(columns, np.hstack(guesses), np.hstack(revisions), common, temperatures, axes)
+
+    def labels(self, features: Array) -> Array:
+        labels = self._cheapest(features @ self.guess[:-1] + self.guess[-1])
+        for _ in range(REVISIONS):
+            labels = self._cheapest(self._known(features, labels) @ self.revise)
+        return labels
+
+    def confidence(self, features: Array, labels: Array) -> Array:
+        """The probability of each label, if the clusters were Gaussians of equal spread."""
+        rows = np.arange(len(features))
+        costs = self._by_clustering(self._known(features, labels) @ self.revise)
+        chances = [
+            softmax(-costs[k] / temperature, axis=1)[rows, labels[:, k]]
+            for k, temperature in enumerate(self.temperatures)
+        ]
+        return np.column_stack(chances).astype(np.float32)
+
+    def commonality(self, features: Array, labels: Array) -> Array:
+        return self._known(features, labels) @ self.common
+
+    def _known(self, features: Array, labels: Array) -> Array:
+        return self.columns.assemble(features, 0.0, labels, None)
+
+    def _by_clustering(self, costs: Array) -> list[Array]:
+        return np.split(costs, np.cumsum(self.columns.n_clusters)[:-1], axis=1)
+
+    def _cheapest(self, costs: Array) -> Array:
+        labels = [part.argmin(axis=1) for part in self._by_clustering(costs)]
+        return np.column_stack(labels).astype(np.int32)
+
+
+def _approximate(solution: Solution, predictors: Array, responses: Array) -> Array:
+    """The map nearest to `responses` that uses only the `predictors` of Z and a constant."""
+    nearest = np.zeros_like(responses)
+    nearest[predictors] = regress(solution.covariance, predictors, responses)
+    nearest[solution.columns.indicators[0]] += solution.means @ (responses - nearest)
+    return nearest
+
+
+def _temperature(solution: Solution, k: int, costs: Array) -> float:
+    """The scale on which a difference of costs is a log-likelihood ratio.
+
+    For two Gaussians it is the variance of that difference over the gap between its two means.
+    Both are summed over all pairs of clusters.
+    """
+    costs = costs - costs.mean(axis=1, keepdims=True)
+    means = solution.cluster_means(k) @ costs
+    shares = solution.means[solution.columns.indicators[k]]
+    within = np.vdot(costs, solution.moments @ costs) - shares @ (means**2).sum(axis=1)
+    gap = means.mean(axis=0).sum() - np.trace(means)
+    return max(float(within / gap), 1e-12) if gap > 0 else 1.0
+
+
+def _separating_axes(solution: Solution, k: int, slopes: Array) -> Array:
+    """Orthonormal directions of F that decide clustering k, the most separating first."""
+    columns = solution.columns
+    contrasts = slopes - slopes.mean(axis=1, keepdims=True)
+    span = np.linalg.svd(contrasts, full_matrices=False)[0][:, : max(columns.n_clusters[k] - 1, 1)]
+    centres = (solution.cluster_means(k) - solution.means)[:, columns.features] @ span
+    shares = solution.means[columns.indicators[k]]
+    _, turns = np.linalg.eigh(centres.T * shares @ centres)
+    axes = span @ turns[:, ::-1]
+    return axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
