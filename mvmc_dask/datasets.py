@@ -19,7 +19,7 @@ class Planted:
     nuisance: int = 0  # Gaussian directions of sd 8 in each view
 
     def draw(self, seed: int = 0, part: int = 0) -> tuple[dict[str, Array], dict[str, Array]]:
-        """The views and the true labelings. Each `part` of a seed has new rows of one population."""
+        """The views and the true labelings. Each `part` has new rows of the same population."""
         population = np.random.default_rng([seed, 0])
         rng = np.random.default_rng([seed, 1, part])
         truth = {}

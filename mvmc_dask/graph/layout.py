@@ -14,7 +14,7 @@ from mvmc_dask.arrays import Array
 
 GRAPH_ROWS = 4096
 BLOCK_ROWS = 32768
-RUN_ROWS = 256
+RUN_ROWS = 512
 
 
 def cut_into_tiles(rows: Array, graph_rows: int) -> list[Array]:
@@ -32,7 +32,7 @@ class Layout:
 
     @property
     def n_blocks(self) -> int:
-        if self.n_samples <= self.graph_rows:
+        if self.n_samples <= max(self.graph_rows, 4 * self.run_rows):
             return 1
         needed = ceil(self.n_samples / max(self.block_rows, self.graph_rows))
         return needed + needed % 2  # an even number keeps two cores busy to the end
@@ -53,4 +53,4 @@ class Layout:
         """The positions within a block of each of its tiles."""
         size = len(self.rows(block))
         order = np.random.default_rng([self.seed, block]).permutation(size)
-        return cut_into_tiles(order, self.graph_rows) if size else []
+        return cut_into_tiles(order, self.graph_rows)

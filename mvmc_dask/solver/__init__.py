@@ -1,8 +1,8 @@
 """The alternating steps, as NumPy kernels.
 
 U = V Cᵀ/√n and D_k = V E_kᵀ/√n are held by their n × r factors. With Z = [F, C, R_1 … R_h, given],
-E_k = Z A_k for a small A_k. So a sweep has two halves: `rows` updates C and the labels of a tile and
-sums ZᵀZ, and `maps` updates the A_k and the centres from that sum alone. `loop` alternates them.
+E_k = Z A_k for a small A_k. So a sweep has two halves: `rows` updates C and the labels of a tile
+and sums ZᵀZ, and `maps` updates the A_k and the centres from that sum. `loop` alternates them.
 """
 
 from mvmc_dask.solver.loop import sweep_rows, sweep_until_settled

@@ -48,7 +48,7 @@ def _keep_or_undo(before: Solution, step: Step, sums: Sums, tol: float, refit: R
     held = len(before.objective) < before.hold
     if fall >= 0:
         return replace(after, settled=negligible and not held)
-    # The label step linearises HSIC, so it can overshoot. The other steps may still have work to do.
+    # The label step linearises HSIC, so it can overshoot. The other steps may still gain.
     if held:
         return replace(before, hold=0)
     return replace(

@@ -18,57 +18,53 @@ class Readout:
     """The label step, with all that a new row lacks replaced by its regression on what it has."""
 
     columns: Columns
-    guess: Array  # [F, 1] -> the costs of all clusters, side by side
-    revise: Array  # Z -> the same, from F and the labels of the other clusterings
-    common: Array  # Z -> C, from F and all labels
+    guess: Array  # Z -> the costs of all clusters side by side, using no labels
+    revise: Array  # Z -> the same, using the labels of the other clusterings
+    common: Array  # Z -> C, using all labels
     temperatures: list[float]
     axes: list[Array]  # F -> each clustering's own coordinates
 
     @classmethod
-    def of(cls, solution: Solution) -> Self:
+    def of(cls, solution: Solution, with_given: bool = False) -> Self:
+        """`with_given` promises that every call will bring the given labelings and covariates."""
         columns = solution.columns
-        features = np.arange(columns.rank)
-        known = np.r_[features, *columns.indicators]
+        observed = np.r_[columns.features, columns.given if with_given else slice(0, 0)]
+        known = np.r_[observed, *columns.indicators]
         guesses, revisions, temperatures, axes = [], [], [], []
         for k, costs in enumerate(label_costs(solution)):
-            slopes = regress(solution.covariance, features, costs)
-            intercept = solution.means @ costs - solution.means[features] @ slopes
-            guesses.append(np.vstack([slopes, intercept]))
+            guesses.append(_approximate(solution, observed, costs))
             others = np.setdiff1d(known, np.r_[columns.indicators[k]])
             revisions.append(_approximate(solution, others, costs))
             temperatures.append(_temperature(solution, k, revisions[-1]))
-            axes.append(_separating_axes(solution, k, slopes))
+            axes.append(_separating_axes(solution, k, costs))
         common = _approximate(solution, known, columns.pick(columns.common))
         return cls(columns, np.hstack(guesses), np.hstack(revisions), common, temperatures, axes)
 
-    def labels(self, features: Array) -> Array:
-        labels = self._cheapest(features @ self.guess[:-1] + self.guess[-1])
-        for _ in range(REVISIONS):
-            labels = self._cheapest(self._known(features, labels) @ self.revise)
+    def labels(self, features: Array, given: Array | None = None) -> Array:
+        labels = np.zeros((len(features), len(self.axes)), np.int32)
+        for costs in [self.guess] + [self.revise] * REVISIONS:
+            parts = self._by_clustering(self._apply(costs, features, labels, given))
+            labels = np.column_stack([part.argmin(axis=1) for part in parts]).astype(np.int32)
         return labels
 
-    def confidence(self, features: Array, labels: Array) -> Array:
+    def confidence(self, features: Array, labels: Array, given: Array | None = None) -> Array:
         """The probability of each label, if the clusters were Gaussians of equal spread."""
         rows = np.arange(len(features))
-        costs = self._by_clustering(self._known(features, labels) @ self.revise)
+        costs = self._by_clustering(self._apply(self.revise, features, labels, given))
         chances = [
             softmax(-costs[k] / temperature, axis=1)[rows, labels[:, k]]
             for k, temperature in enumerate(self.temperatures)
         ]
         return np.column_stack(chances).astype(np.float32)
 
-    def commonality(self, features: Array, labels: Array) -> Array:
-        return self._known(features, labels) @ self.common
+    def commonality(self, features: Array, labels: Array, given: Array | None = None) -> Array:
+        return self._apply(self.common, features, labels, given)
 
-    def _known(self, features: Array, labels: Array) -> Array:
-        return self.columns.assemble(features, 0.0, labels, None)
+    def _apply(self, matrix: Array, features: Array, labels: Array, given: Array | None) -> Array:
+        return self.columns.assemble(features, 0.0, labels, given) @ matrix
 
     def _by_clustering(self, costs: Array) -> list[Array]:
         return np.split(costs, np.cumsum(self.columns.n_clusters)[:-1], axis=1)
-
-    def _cheapest(self, costs: Array) -> Array:
-        labels = [part.argmin(axis=1) for part in self._by_clustering(costs)]
-        return np.column_stack(labels).astype(np.int32)
 
 
 def _approximate(solution: Solution, predictors: Array, responses: Array) -> Array:
@@ -93,9 +89,10 @@ def _temperature(solution: Solution, k: int, costs: Array) -> float:
     return max(float(within / gap), 1e-12) if gap > 0 else 1.0
 
 
-def _separating_axes(solution: Solution, k: int, slopes: Array) -> Array:
+def _separating_axes(solution: Solution, k: int, costs: Array) -> Array:
     """Orthonormal directions of F that decide clustering k, the most separating first."""
     columns = solution.columns
+    slopes = regress(solution.covariance, columns.features, costs)
     contrasts = slopes - slopes.mean(axis=1, keepdims=True)
     span = np.linalg.svd(contrasts, full_matrices=False)[0][:, : max(columns.n_clusters[k] - 1, 1)]
     centres = (solution.cluster_means(k) - solution.means)[:, columns.features] @ span

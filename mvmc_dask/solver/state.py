@@ -139,6 +139,13 @@ class Solution:
         part = self.columns.indicators[k]
         return self.moments[part] / self.means[part, None]
 
+    def restarted(self) -> Self:
+        """The same maps and centres, to begin the sweeps on other rows of the same data."""
+        fresh = [False] * len(self.frozen)
+        return replace(
+            self, frozen=fresh, hold=0, objective=[], attempts=0, latest=0, settled=False
+        )
+
     def relabelled(self, order: list[int], permutations: list[Array]) -> Self:
         """Clustering i is the old `order[i]`, with its cluster j now `permutations[i][j]`."""
         columns = self.columns

@@ -1,0 +1,188 @@
+"""A fit's work folder, which every worker sees.
+
+Rows pass from one stage to the next through files, which cuts Dask's lineage: a lost worker costs
+one task, and graphs do not grow. The files are raw arrays, because tasks read short runs of rows
+from many of them, and because a lost file must be an error, where Zarr would read zeros.
+"""
+
+import os
+import tempfile
+import uuid
+import weakref
+from contextlib import suppress
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import Any, TypeVar
+from zipfile import BadZipFile
+
+import numpy as np
+from fsspec.core import url_to_fs
+
+from mvmc_dask import records
+from mvmc_dask.arrays import Array
+from mvmc_dask.errors import InputError
+from mvmc_dask.store import absolute_url, is_local
+
+T = TypeVar("T")
+PREFIX = "mvmc-scratch-"
+CHECKPOINTS = "checkpoints"
+
+# Two fits of one process that share a folder must share its owner, too.
+_open: "weakref.WeakValueDictionary[str, Scratch]" = weakref.WeakValueDictionary()
+
+
+class Scratch:
+    """Removed once neither the model nor any lazy array refers to it, unless `keep` was called."""
+
+    def __init__(self, url: str, resumable: bool = False) -> None:
+        self.url, self.resumable = url, resumable
+        self.fs, self.root = url_to_fs(url)
+        self._removal: weakref.finalize | None = None
+
+    @staticmethod
+    def create(work_dir: str | None, key: str | None) -> "Scratch":
+        """With a `work_dir` and a `key`, the folder that an earlier run may have left."""
+        parent = absolute_url(work_dir or tempfile.gettempdir())
+        resumable = work_dir is not None and key is not None
+        url = f"{parent}/{PREFIX}{key if resumable else uuid.uuid4().hex}"
+        try:
+            if is_local(url):
+                # The system's temporary folder is open to all users, and these are the user's data.
+                Path(url).mkdir(0o777 if work_dir else 0o700, parents=True, exist_ok=True)
+        except (PermissionError, NotADirectoryError, FileExistsError) as error:
+            raise InputError(
+                f"The work folder cannot be made in {parent} ({error.strerror}). Choose another "
+                "work_dir."
+            ) from error
+        return _open.setdefault(url, Scratch(url, resumable))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scratch, (self.url,)  # a worker's copy never removes the folder
+
+    def remove_when_unused(self) -> None:
+        self.keep()
+        self._removal = weakref.finalize(self, _remove_in, os.getpid(), self.url)
+
+    def keep(self) -> None:
+        if self._removal:
+            self._removal.detach()
+
+    def discard(self, leftovers: bool = False) -> None:
+        """Remove the folder now; with `leftovers`, also those of other fits beside it."""
+        self.keep()
+        parent = self.root.rpartition("/")[0]
+        self.remove("")
+        if leftovers:
+            with suppress(OSError):
+                for path in self.fs.ls(parent, detail=False, refresh=True):
+                    if path.rpartition("/")[2].startswith(PREFIX):
+                        self.fs.rm(path, recursive=True)
+                if is_local(self.url):
+                    Path(parent).rmdir()
+
+    def remove(self, name: str) -> None:
+        self.fs.invalidate_cache()
+        with suppress(FileNotFoundError):
+            self.fs.rm(f"{self.root}/{name}".rstrip("/"), recursive=True)
+
+    def write(self, name: str, data: bytes | memoryview) -> None:
+        """All or nothing, since a retried task may write while another reads."""
+        path = f"{self.root}/{name}"
+        if is_local(self.url):
+            partial = Path(f"{path}.{uuid.uuid4().hex}")
+            partial.write_bytes(data)
+            partial.replace(path)
+        else:
+            self.fs.pipe_file(path, bytes(data))
+
+    def bytes_used(self) -> int:
+        return int(self.fs.du(self.root)) if self.resumable and is_local(self.url) else 0
+
+    def make_folder(self, name: str) -> None:
+        """Tasks never call this, so one that outlives its fit cannot bring the folder back."""
+        if is_local(self.url):
+            Path(self.root, name).mkdir(exist_ok=True)
+
+    def save(self, name: str, record: object) -> None:
+        """Write a checkpoint, if a later run could find it."""
+        if self.resumable:
+            self.make_folder(CHECKPOINTS)
+            self.write(f"{CHECKPOINTS}/{name}.npz", records.dumps(record))
+
+    def load(self, name: str, kind: type[T]) -> T | None:
+        """A checkpoint, or None if there is none that can be read."""
+        try:
+            return records.loads(kind, self.fs.cat_file(f"{self.root}/{CHECKPOINTS}/{name}.npz"))
+        except (FileNotFoundError, BadZipFile, EOFError):
+            return None
+
+    def table(self, name: str, dtype: Any, *row_shape: int) -> "Table":
+        return Table(self, name, np.dtype(dtype), row_shape)
+
+
+def _remove_in(pid: int, url: str) -> None:
+    if os.getpid() == pid:  # not in a forked child
+        with suppress(OSError):
+            Scratch(url).remove("")
+
+
+@dataclass(frozen=True)
+class Table:
+    """An array with one file for each piece of its rows."""
+
+    scratch: Scratch
+    name: str
+    dtype: np.dtype
+    row_shape: tuple[int, ...]
+
+    def create(self) -> None:
+        self.scratch.make_folder(self.name)
+
+    def remove(self) -> None:
+        self.scratch.remove(self.name)
+
+    def empty(self, n_rows: int) -> Array:
+        return np.empty((n_rows, *self.row_shape), self.dtype)
+
+    def write(self, piece: int, rows: Array) -> None:
+        cells = np.ascontiguousarray(rows, self.dtype).reshape(-1)
+        if cells.size:
+            self.scratch.write(f"{self.name}/{piece}", cells.view(np.uint8).data)
+
+    def read(self, piece: int, n_rows: int) -> Array:
+        """A whole piece, read-only."""
+        return self._read([piece], [0], [n_rows])
+
+    def take(self, pieces: Array, positions: Array) -> Array:
+        """The rows at `positions` of `pieces`, with one read for each unbroken run."""
+        order = np.argsort(pieces, kind="stable")
+        pieces, positions = pieces[order], positions[order]
+        breaks = (np.diff(pieces, prepend=-1) != 0) | (np.diff(positions, prepend=-2) != 1)
+        firsts = np.flatnonzero(breaks)
+        lengths = np.diff(firsts, append=len(order))
+        rows = self.empty(len(order))
+        rows[order] = self._read(pieces[firsts], positions[firsts], lengths)
+        return rows
+
+    def _read(self, pieces: Any, starts: Any, lengths: Any) -> Array:
+        size = self.dtype.itemsize * prod(self.row_shape)
+        shape = (int(sum(lengths)), *self.row_shape)
+        if not prod(shape):
+            return np.empty(shape, self.dtype)
+        parts = self.scratch.fs.cat_ranges(
+            [f"{self.scratch.root}/{self.name}/{piece}" for piece in pieces],
+            [int(start) * size for start in starts],
+            [int(start + length) * size for start, length in zip(starts, lengths, strict=True)],
+            on_error="return",
+        )
+        for piece, part, length in zip(pieces, parts, lengths, strict=True):
+            if isinstance(part, Exception) and not isinstance(part, FileNotFoundError):
+                raise part
+            if isinstance(part, Exception) or len(part) != length * size:
+                self.scratch.remove(CHECKPOINTS)  # so that the next run starts afresh
+                raise OSError(
+                    f"The work file {self.scratch.root}/{self.name}/{piece} is missing or cut "
+                    "short. Keep other programs out of the work folder, and run the fit again."
+                )
+        return np.frombuffer(b"".join(parts), self.dtype).reshape(shape)

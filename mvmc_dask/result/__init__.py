@@ -1,0 +1,16 @@
+"""A fitted model with its arrays: on the estimator, or stored and opened later."""
+
+from mvmc_dask.result.dataset import result_dataset
+from mvmc_dask.result.model import Groundwork, Model
+from mvmc_dask.result.projection import lazy_scores, refuse_infinite
+from mvmc_dask.result.result import Result, open_result
+
+__all__ = [
+    "Groundwork",
+    "Model",
+    "Result",
+    "lazy_scores",
+    "open_result",
+    "refuse_infinite",
+    "result_dataset",
+]
