@@ -8,7 +8,7 @@ from mvmc_dask import __version__
 from mvmc_dask.cli.console import logging_to_stderr
 from mvmc_dask.cli.exits import exit_code_of, stopping_on_sigterm
 
-COMMANDS: tuple[str, ...] = ()
+COMMANDS: tuple[str, ...] = ("ingest",)
 
 
 def build_parser() -> argparse.ArgumentParser:

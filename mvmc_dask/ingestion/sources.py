@@ -1,0 +1,102 @@
+"""From the sources that a user names to the parts that their files hold."""
+
+import glob
+from dataclasses import replace
+
+import numpy as np
+
+from mvmc_dask import store
+from mvmc_dask.errors import InputError
+from mvmc_dask.ingestion.options import IngestOptions, Source
+from mvmc_dask.ingestion.orientation import orient
+from mvmc_dask.readers.contents import Contents, Part, as_text, listed
+from mvmc_dask.readers.files import File, natural_order
+from mvmc_dask.readers.formats import read_file
+from mvmc_dask.readers.matrix import Scratch, stacked
+from mvmc_dask.readers.options import ReadOptions
+
+# The other shared options describe views, and would misread an annotation table.
+_FOR_ANNOTATIONS = {"encoding", "missing", "id_column", "no_ids"}
+
+
+def files_of(source: Source) -> list[File]:
+    shown = store.redact(source.path)
+    local = store.is_local(source.path.removeprefix("file://"))
+    fs, path = store.filesystem(store.absolute_url(source.path))
+    if fs.exists(path):
+        return [File(fs, path, shown)]
+    if not glob.has_magic(path):
+        raise InputError(f"{shown} does not exist. Check the path")
+    if not (paths := sorted(fs.glob(path), key=natural_order)):
+        raise InputError(f"No file matches {shown}. Check the pattern")
+    return [File(fs, p, p if local else store.redact(fs.unstrip_protocol(p))) for p in paths]
+
+
+def read_source(
+    source: Source, files: list[File], shared: IngestOptions, scratch: Scratch, only_notes: bool
+) -> tuple[list[tuple[Part, ReadOptions]], list[str]]:
+    """The parts, each with the options that hold for it, and the readers' notes."""
+    options = source.over(shared, _FOR_ANNOTATIONS if only_notes else None)
+    found = [read_file(file, options, scratch, only_notes) for file in files]
+    notes = [f"{f.name}: {n}" for f, one in zip(files, found, strict=True) for n in one.notes]
+    for file, one in zip(files, found, strict=True):
+        if only_notes:
+            one.parts = [_as_annotations(part) for part in one.parts]
+            one.parts = [part for part in one.parts if part.annotations]
+        if not one.parts:
+            raise InputError(f"{file} holds no {'annotations' if only_notes else 'usable array'}")
+    if source.name and len(files) > 1:
+        notes = [*notes[: len(found[0].notes)], f"{source.name}: {len(files)} files, stacked"]
+        found = [_stack(found, source, options, scratch, notes)]
+    parts = [part for one in found for part in one.parts]
+    if source.name:
+        views = [part for part in parts if part.matrix]
+        for part in views:
+            part.name = source.name if len(views) == 1 else f"{source.name}_{part.name}"
+        if not views and len(parts) == 1 and len(parts[0].annotations) == 1:
+            parts[0].annotations = {source.name: next(iter(parts[0].annotations.values()))}
+    return [(part, options) for part in parts], notes
+
+
+def _as_annotations(part: Part) -> Part:
+    return replace(part, matrix=None, features=None, settled=True)
+
+
+def _stack(
+    found: list[Contents], source: Source, options: ReadOptions, scratch: Scratch, notes: list[str]
+) -> Contents:
+    """Files that hold different samples of the same views."""
+    for one in found:
+        orient([(part, options) for part in one.parts], scratch, notes)
+
+    def outline(one: Contents) -> list:
+        return [
+            (p.matrix and p.matrix.shape[1], p.ids is None, list(p.annotations)) for p in one.parts
+        ]
+
+    first = found[0]
+    for one in found[1:]:
+        pairs = zip(first.parts, one.parts, strict=False)
+        if outline(one) != outline(first) or not all(
+            np.array_equal(a.features, b.features)  # type: ignore[arg-type]
+            for a, b in pairs
+        ):
+            raise InputError(
+                f"{one.parts[0].where} does not have the same columns, in the same order, as "
+                f"{first.parts[0].where}, so they cannot be stacked as {listed([source.name])}. "
+                "To make a view of each file, give the pattern without a name"
+            )
+    parts = []
+    for same in zip(*(one.parts for one in found), strict=True):
+        part = replace(same[0], where=store.redact(source.path), annotations={})
+        if part.matrix:
+            part.matrix = stacked([piece.matrix for piece in same])
+        if part.ids is not None:
+            restarts = all(piece.counts_rows for piece in same)
+            part.ids = None if restarts else np.concatenate([piece.ids for piece in same])
+        for key in same[0].annotations:
+            columns = [piece.annotations[key] for piece in same]
+            numeric = all(column.dtype.kind in "iufb" for column in columns)
+            part.annotations[key] = np.concatenate(columns if numeric else [*map(as_text, columns)])
+        parts.append(part)
+    return Contents(parts)

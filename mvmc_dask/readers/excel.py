@@ -1,0 +1,89 @@
+"""Excel workbooks, streamed row by row. Each sheet with a table on it is a view."""
+
+import warnings
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import chain
+from typing import Any
+
+from mvmc_dask.errors import InputError
+from mvmc_dask.readers import names
+from mvmc_dask.readers.cells import is_number
+from mvmc_dask.readers.contents import Contents, listed
+from mvmc_dask.readers.files import File, require
+from mvmc_dask.readers.header import Row, head_is_full
+from mvmc_dask.readers.matrix import Scratch
+from mvmc_dask.readers.options import ReadOptions
+from mvmc_dask.readers.tables import Table
+
+_ANNOTATION_SHEET = names.Kind(
+    r"(sample_)?(meta_?data|annotations?|info)|labels?|clinical|pheno(types?)?|samples|design"
+)
+
+
+def read(file: File, options: ReadOptions, scratch: Scratch, only_notes: bool = False) -> Contents:
+    openpyxl = require("openpyxl", "excel", file)
+    with file.open() as stream, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
+        book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+        titles = [sheet.title for sheet in book.worksheets]
+        for pattern in options.sheet:
+            if not any(names.matches(title, [pattern]) for title in titles):
+                raise InputError(f"{file} has no sheet {pattern!r}; it has {listed(titles, 20)}")
+        tables, found = {}, Contents()
+        for sheet in book.worksheets:
+            rows, head = _rows(sheet, options.skip_rows or 0), []
+            asked = names.matches(sheet.title, options.sheet)
+            if asked or (not options.sheet and sheet.sheet_state == "visible"):
+                for row in rows:
+                    head.append(row)
+                    if head_is_full(head):
+                        break
+            numeric_rows = sum(any(map(is_number, cells)) for _, cells in head)
+            noted = sheet.title in _ANNOTATION_SHEET
+            if asked or (head and (len(titles) == 1 or noted or only_notes or numeric_rows > 1)):
+                tables[sheet.title] = head, rows
+            elif head or not asked:
+                found.notes.append(f"sheet {sheet.title!r} is left out; --sheet reads it")
+        if not tables:
+            raise InputError(f"{file} has no sheet with a table of numbers; name one with --sheet")
+        for title, (head, rows) in tables.items():
+            noted = only_notes or (len(tables) > 1 and title in _ANNOTATION_SHEET)
+            width = max((len(cells) for _, cells in head), default=0)
+            where = f"{file}, sheet {title!r}"
+            table = Table.of(list(_padded(head, width)), options, where, noted, "")
+            body = _padded(chain(table.header.body, rows), width)
+            name = title if len(tables) > 1 or options.sheet else file.stem
+            sheet_contents = table.contents(name, table.batches(body), options, scratch)
+            found.parts += sheet_contents.parts
+            found.notes += sheet_contents.notes
+    return found
+
+
+def _rows(sheet: Any, skip: int) -> Iterator[Row]:
+    sheet.reset_dimensions()  # writers often declare the wrong size
+    for line, row in enumerate(sheet.iter_rows(min_row=1), 1):
+        cells = [_text(cell) for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells and line > skip:
+            yield line, cells
+
+
+def _padded(rows: Any, width: int) -> Iterator[Row]:
+    return ((line, cells + [""] * (width - len(cells))) for line, cells in rows)
+
+
+def _text(cell: Any) -> str:
+    value = cell.value
+    if value is None:
+        return ""
+    if type(value) is float:
+        # A fourth decimal keeps 1.234 from being read as a thousand and more.
+        text = repr(value).removesuffix(".0")
+        return text + "0" * (text[-4:-3] == "." and "e" not in text)
+    if type(value) is int and set(cell.number_format) == {"0"}:
+        return str(value).zfill(len(cell.number_format))  # an id that is shown as 007
+    if isinstance(value, datetime):
+        return value.isoformat().removesuffix("T00:00:00")
+    return str(value).strip()

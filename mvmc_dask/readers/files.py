@@ -1,0 +1,123 @@
+"""A local or remote file, and the checks that every reader makes on one."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import IO, Any
+from zipfile import ZipFile
+
+from fsspec import AbstractFileSystem
+from fsspec.utils import infer_compression
+
+from mvmc_dask.errors import InputError
+
+MAX_FEATURES = 100_000_000
+MAX_LENGTH = 2**31 - 1
+# Deflate packs at most about 1,000 bytes into one, so no honest file comes near this.
+MAX_VALUES_PER_BYTE = 10_000
+_ALWAYS_PLAUSIBLE = 20_000_000
+_PACKING = re.compile(r"\.(gz|bz2|xz|zip|zst)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class File:
+    fs: AbstractFileSystem
+    path: str
+    shown: str  # what messages call it
+
+    def __str__(self) -> str:
+        return self.shown
+
+    def __truediv__(self, name: str) -> "File":
+        return File(self.fs, f"{self.path}/{name}", f"{self.shown.rstrip('/')}/{name}")
+
+    @property
+    def name(self) -> str:
+        """The base name, less a compression suffix and a URL's query."""
+        return _PACKING.sub("", self.shown.rstrip("/").rpartition("/")[2])
+
+    @property
+    def stem(self) -> str:
+        return self.name.rpartition(".")[0] or self.name
+
+    @property
+    def suffix(self) -> str:
+        return self.name[len(self.stem) + 1 :].lower()
+
+    @property
+    def parent(self) -> "File":
+        path = self.path.rpartition("/")[0]
+        return File(self.fs, path, self.shown.rpartition("/")[0] or path)
+
+    @property
+    def is_folder(self) -> bool:
+        # Over HTTP, fsspec calls anything that answers a folder.
+        return self.suffix == "zarr" if "http" in self.fs.protocol else self.fs.isdir(self.path)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether libraries can open `path` themselves."""
+        return "file" in self.fs.protocol and not _PACKING.search(self.path)
+
+    def members(self) -> list["File"]:
+        """The file itself, or all the files below a folder."""
+        if not self.is_folder:
+            return [self]
+        paths = sorted(self.fs.find(self.path), key=natural_order)
+        return [self / path[len(self.path) :].lstrip("/") for path in paths]
+
+    @property
+    def url(self) -> str:
+        return self.fs.unstrip_protocol(self.path)
+
+    def open(self) -> IO[bytes]:
+        if self.is_plain:
+            return Path(self.path).open("rb")
+        packing = infer_compression(self.shown)
+        stream = self.fs.open(self.path, "rb", compression=packing)
+        if packing == "zip" and len(self._zipped()) > 1:  # fsspec would read only the first
+            raise InputError(
+                f"{self} holds several files. Unpack it, or name one as zip://A::{self}"
+            )
+        return stream
+
+    def _zipped(self) -> list[str]:
+        with self.fs.open(self.path, "rb") as stream:
+            return [name for name in ZipFile(stream).namelist() if "__MACOSX" not in name]
+
+    def check_shape(self, name: str, shape: Sequence[int], values: int | None = None) -> None:
+        """Refuse a declared shape that the file cannot hold, before anything is allocated.
+
+        `values` is the number of stored values, if the array is sparse.
+        """
+        shape = [int(length) for length in shape]
+        declared = math.prod(shape) if values is None else max(int(values), *shape)
+        described = f"{self}: {name} declares the shape {' × '.join(f'{n:,}' for n in shape)}"
+        if any(not 0 <= length <= MAX_LENGTH for length in shape):
+            raise InputError(f"{described}; the limit is {MAX_LENGTH:,} on each side")
+        if declared > _ALWAYS_PLAUSIBLE:
+            size = self.fs.du(self.path) if self.is_folder else self.fs.size(self.path)
+            if size is not None and declared > size * MAX_VALUES_PER_BYTE:
+                raise InputError(
+                    f"{described} and {declared:,} values, which its {size:,} bytes cannot hold. "
+                    "It is damaged or was never filled; write or download it again"
+                )
+
+
+def natural_order(path: str) -> list[Any]:
+    """A sort key that puts part-10 after part-9."""
+    return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d+)", path))]
+
+
+def require(module: str, extra: str, file: File) -> Any:
+    """Import an optional library, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{file}: reading this format needs {module.partition('.')[0]}. "
+            f'In your clone of mvmc_dask, run: pip install ".[{extra}]"'
+        ) from error
