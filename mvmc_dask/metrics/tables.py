@@ -12,10 +12,10 @@ from dask.delayed import Delayed
 from mvmc_dask.arrays import Array
 from mvmc_dask.metrics.agreement import count_pairs
 from mvmc_dask.store import as_text
+from mvmc_dask.tasks import tree_sum
 
 MAX_CLASSES = 1000
 MAX_LEVELS = 20  # of a numeric annotation whose values do not look like class numbers
-FAN_IN = 8
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,13 @@ class Tables:
     between: dict[tuple[int, int], Array]
     known: dict[str, pd.DataFrame | None]  # a row for each class; None if there are too many
 
+    def __add__(self, other: "Tables") -> "Tables":
+        return Tables(
+            self.sizes + other.sizes,
+            {pair: table + other.between[pair] for pair, table in self.between.items()},
+            {name: _add_classes(table, other.known[name]) for name, table in self.known.items()},
+        )
+
 
 def count_tables(labels: da.Array, n_clusters: list[int], known: dict[str, da.Array]) -> Delayed:
     """The `Tables` of all rows. No table's size depends on the number of rows."""
@@ -35,9 +42,7 @@ def count_tables(labels: da.Array, n_clusters: list[int], known: dict[str, da.Ar
         dask.delayed(_count_block)(block, n_clusters, {name: blocks[name][i] for name in blocks})
         for i, block in enumerate(labels.rechunk({1: -1}).to_delayed().ravel())
     ]
-    while len(parts) > 1:
-        parts = [dask.delayed(_merge)(parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)]
-    return parts[0]
+    return tree_sum(parts)
 
 
 def has_few_values(values: Array) -> bool:
@@ -86,16 +91,10 @@ def _count_block(labels: Array, n_clusters: list[int], known: dict[str, Array]) 
     return Tables(sizes, between, tables)
 
 
-def _merge(parts: list[Tables]) -> Tables:
-    between = {pair: np.sum([p.between[pair] for p in parts], axis=0) for pair in parts[0].between}
-    known = {name: _merge_classes([p.known[name] for p in parts]) for name in parts[0].known}
-    return Tables(np.sum([part.sizes for part in parts], axis=0), between, known)
-
-
-def _merge_classes(tables: list[pd.DataFrame | None]) -> pd.DataFrame | None:
-    counted = [table for table in tables if table is not None]
-    if len(counted) < len(tables):
+def _add_classes(first: pd.DataFrame | None, second: pd.DataFrame | None) -> pd.DataFrame | None:
+    if first is None or second is None:
         return None
-    stacked = pd.concat([table for table in counted if len(table)] or counted)
-    merged = stacked.groupby(level=0, sort=False).sum()
-    return merged if len(merged) <= MAX_CLASSES else None
+    if first.empty or second.empty:
+        return second if first.empty else first
+    total = pd.concat([first, second]).groupby(level=0, sort=False).sum()
+    return total if len(total) <= MAX_CLASSES else None

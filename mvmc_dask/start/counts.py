@@ -71,14 +71,15 @@ def _counts(rows: Rows, groupings: list[Array]) -> list[int]:
         for labels in groupings
         if np.bincount(labels).max() <= (1 - MIN_MINORITY) * len(labels)
     ]
-    kinds = [effect for effect in centres if not _are_levels(effect)] or centres
+    kinds = [effect for effect in centres if not _are_levels(effect, rows.scores)] or centres
     return [len(effect) for effect in sorted(kinds, key=lambda effect: -np.sum(effect**2))]
 
 
-def _are_levels(centres: Array) -> bool:
+def _are_levels(centres: Array, scores: Array) -> bool:
     """Three or more clusters on one line are levels of a quantity, such as exposure or dose."""
-    spreads = np.linalg.svd(centres, compute_uv=False)
-    return len(centres) > 2 and bool(np.all(spreads[1:] < COLLINEAR * spreads[0]))
+    along, *across = np.linalg.svd(centres, compute_uv=False) ** 2
+    by_chance = len(centres) * (scores.var(axis=0).sum() - along) / len(scores)
+    return len(centres) > 2 and bool(sum(across) < COLLINEAR**2 * along + by_chance)
 
 
 def _embed(
