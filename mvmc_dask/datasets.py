@@ -1,5 +1,6 @@
 """Generated views with known groupings, for the demo, the tests and the benchmarks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,6 +73,27 @@ PLANTED = {
         6000, {"a": 20, "b": 12}, _numbered({"a": 7, "b": 6}, {"a": 6, "b": 7}), n_features=80
     ),
 }
+
+
+def checkerboards(
+    n_samples: int,
+    n_clusters: Sequence[int] = (4, 3, 5),
+    n_feature_clusters: Sequence[int] = (5, 6, 4),
+    n_features: int = 120,
+    noise: float = 1.5,
+    seed: int = 0,
+    part: int = 0,
+) -> tuple[dict[str, Array], dict[str, Array], dict[str, Array]]:
+    """Views of noisy blocks whose means have sd 1, with each view's sample and feature labels."""
+    population = np.random.default_rng([seed, 0])
+    rng = np.random.default_rng([seed, 1, part])
+    views, samples, features = {}, {}, {}
+    for number, shape in enumerate(zip(n_clusters, n_feature_clusters, strict=True)):
+        name, means = f"view{number}", population.standard_normal(shape)
+        features[name] = population.permutation(n_features) % shape[1]
+        samples[name] = rng.integers(shape[0], size=n_samples)
+        views[name] = rng.normal(means[:, features[name]][samples[name]], noise)
+    return views, samples, features
 
 
 def figure_one(seed: int = 0) -> tuple[dict[str, Array], dict[str, Array]]:

@@ -45,9 +45,18 @@ def _flatten(value: Any, arrays: dict[str, Array]) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
+def _member_for(node: Any, members: list[Any]) -> Any:
+    """Of a union's members, the smallest dataclass that has all of the stored fields."""
+    stored = set(node.get("fields", ())) if isinstance(node, dict) else set()
+    if not stored:
+        return members[0]
+    fitting = [each for each in members if stored <= {f.name for f in fields(each)}]
+    return min(fitting, key=lambda each: len(fields(each)))
+
+
 def _rebuild(kind: Any, node: Any, arrays: dict[str, Array]) -> Any:
     if get_origin(kind) in (Union, UnionType):
-        kind = next(member for member in get_args(kind) if member is not type(None))
+        kind = _member_for(node, [each for each in get_args(kind) if each is not type(None)])
     inner = get_args(kind)[-1] if get_args(kind) else Any
     match node:
         case {"array": name}:

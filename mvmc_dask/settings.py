@@ -1,7 +1,7 @@
 """An estimator's parameters, checked and in one form."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -11,7 +11,9 @@ from sklearn.utils import check_random_state
 from mvmc_dask.basis import check_scaling
 from mvmc_dask.errors import InputError
 from mvmc_dask.solver import Penalties
+from mvmc_dask.variants import PAPER_PENALTIES
 
+LAMBDAS = ("lambda1", "lambda2")
 MAX_CLUSTERINGS = 64
 MAX_CLUSTERS = 1000  # over all clusterings
 MAX_NEIGHBORS = 200
@@ -21,6 +23,9 @@ MIN_GRAPH_ROWS = 64
 @dataclass(frozen=True)
 class Settings:
     n_clusters: list[int | None] | None  # None stands for "auto"
+    n_feature_clusters: list[int | None] | None  # by view; None for MVMC
+    preset: str | None
+    memberships: bool
     penalties: Penalties
     n_neighbors: int
     graph_rows: int
@@ -41,24 +46,30 @@ class Settings:
         def real(name: str, most: float = 1e12) -> float:
             return float(check_number(name, parameters[name], Real, 0, most))
 
-        if parameters["commonality"] not in (True, False):
-            raise InputError(
-                f"commonality must be True or False, not {parameters['commonality']!r}."
-            )
+        def switch(name: str) -> bool:
+            if not isinstance(parameters[name], bool | np.bool_):
+                raise InputError(f"{name} must be True or False, not {parameters[name]!r}.")
+            return bool(parameters[name])
+
+        n_clusters, n_feature_clusters = _all_counts(parameters, views)
+        preset = _preset(parameters, n_clusters)
+        lambdas = {name: real(name) for name in LAMBDAS if parameters[name] is not None}
+        defaults = PAPER_PENALTIES if preset else Penalties()
         scaling = parameters["scaling"]
         if not isinstance(scaling, Mapping):
             scaling = dict.fromkeys(views, scaling)
         scaling = by_view("scaling", scaling, views)
         n_neighbors = whole("n_neighbors", 1, MAX_NEIGHBORS)
         return cls(
-            n_clusters=check_counts("n_clusters", parameters["n_clusters"]),
-            penalties=Penalties(
-                real("lambda1"), real("lambda2"), commonality=bool(parameters["commonality"])
-            ),
+            n_clusters=n_clusters,
+            n_feature_clusters=n_feature_clusters,
+            preset=preset,
+            memberships=switch("memberships"),
+            penalties=replace(defaults, **lambdas, commonality=switch("commonality")),
             n_neighbors=n_neighbors,
             graph_rows=whole("graph_rows", max(MIN_GRAPH_ROWS, 4 * n_neighbors)),
             scaling={view: check_scaling(scaling.get(view)) for view in views},
-            view_weights=_weights(parameters["view_weights"], views),
+            view_weights=_weights(parameters.get("view_weights"), views),
             max_gaps=real("max_gaps", 1),
             max_iter=whole("max_iter", 1),
             tol=real("tol"),
@@ -74,7 +85,7 @@ def check_number(name: str, value: Any, kind: type, least: float, most: float = 
     return value
 
 
-def check_counts(name: str, value: Any) -> list[int | None] | None:
+def check_counts(name: str, value: Any, least: int = 2) -> list[int | None] | None:
     """Cluster counts, one for each clustering. A lone number asks for one clustering."""
     if isinstance(value, str) and value == "auto":
         return None
@@ -87,7 +98,7 @@ def check_counts(name: str, value: Any) -> list[int | None] | None:
             f"'auto'; it is {value!r}."
         )
     counts = [
-        None if entry == "auto" else int(check_number(f"{name}[{place}]", entry, Integral, 2))
+        None if entry == "auto" else int(check_number(f"{name}[{place}]", entry, Integral, least))
         for place, entry in enumerate(entries)
     ]
     if len(counts) > MAX_CLUSTERINGS or sum(count or 0 for count in counts) > MAX_CLUSTERS:
@@ -96,6 +107,38 @@ def check_counts(name: str, value: Any) -> list[int | None] | None:
             f"{MAX_CLUSTERS} clusters in all. Ask for fewer."
         )
     return counts
+
+
+def _all_counts(
+    parameters: Mapping[str, Any], views: list[str]
+) -> tuple[list[int | None] | None, list[int | None] | None]:
+    """The counts of sample clusters and of feature clusters. MVMCC has one of each for a view."""
+    if "n_feature_clusters" not in parameters:
+        return check_counts("n_clusters", parameters["n_clusters"]), None
+
+    def for_each_view(name: str, least: int) -> list[int | None] | None:
+        value = parameters[name]
+        if value is None or isinstance(value, str | Integral):
+            value = [value] * len(views)
+        named = by_view(name, value, views)
+        counts = ["auto" if named.get(view) is None else named[view] for view in views]
+        return check_counts(name, counts, least)
+
+    return for_each_view("n_clusters", 2), for_each_view("n_feature_clusters", 1)
+
+
+def _preset(parameters: Mapping[str, Any], n_clusters: list[int | None] | None) -> str | None:
+    if (preset := parameters["preset"]) is None:
+        return None
+    if not isinstance(preset, str) or preset != "paper":
+        raise InputError(f"preset must be None or 'paper', not {preset!r}.")
+    if n_clusters is None or None in n_clusters:
+        raise InputError("preset='paper' does not choose counts. Give n_clusters, as in [10, 10].")
+    for name in ("scaling", "view_weights"):
+        value = parameters.get(name)
+        if any(value.values()) if isinstance(value, Mapping) else value is not None:
+            raise InputError(f"preset='paper' takes the views as they are. Leave out {name}.")
+    return preset
 
 
 def by_view(name: str, value: Any, views: list[str]) -> dict[str, Any]:

@@ -9,8 +9,9 @@ from mvmc_dask.clusters import check_workers
 from mvmc_dask.engine.groundwork import Given, Stages
 from mvmc_dask.engine.inputs import Inputs, digest
 from mvmc_dask.engine.planning import plan
+from mvmc_dask.engine.printed import solve_printed
 from mvmc_dask.engine.scratch import Scratch
-from mvmc_dask.engine.sweeps import assign, sweep
+from mvmc_dask.engine.solving import solve
 from mvmc_dask.progress import log, stage
 from mvmc_dask.result import Model, Result, result_dataset
 from mvmc_dask.store import redact
@@ -49,11 +50,11 @@ def _fit(stages: Stages, earlier: Result | None) -> Result:
     groundwork = stages.lay(earlier)
     blocks = stages.blocks(groundwork)
     with stage("sweeps", stages.timings):
-        solution = sweep(inputs, groundwork, blocks)
-        tables = assign(blocks, solution) | blocks.graph
-    if not solution.settled:
+        solved = (solve_printed if inputs.settings.preset else solve)(inputs, groundwork, blocks)
+    solution, tables = solved.solution, solved.tables | blocks.graph
+    if not solution.settled and not inputs.settings.preset:
         log.warning("J was still falling after %d sweeps; raise max_iter", len(solution.objective))
     arrays = {name: blocks.in_input_order(table) for name, table in tables.items()}
     source = inputs.source and redact(inputs.source)
-    model = Model(inputs.settings, groundwork, solution, source, stages.timings)
+    model = Model(inputs.settings, groundwork, solution, source, stages.timings, solved.residual)
     return Result(result_dataset(arrays, model, inputs.dataset), model, scratch=stages.scratch)

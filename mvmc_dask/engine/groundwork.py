@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import dask
 import dask.array as da
@@ -18,9 +18,11 @@ from mvmc_dask.given import Known, design_matrix
 from mvmc_dask.graph import kernel_widths, weighted_neighbours
 from mvmc_dask.progress import log, stage
 from mvmc_dask.result import Groundwork, Result, lazy_scores
-from mvmc_dask.start import Embedding, prepare
+from mvmc_dask.settings import Settings
+from mvmc_dask.start import Embedding, Prepared, prepare
 from mvmc_dask.store import feature_names, take_rows
 from mvmc_dask.tasks import sum_over_blocks
+from mvmc_dask.variants import PlainStart, prepare_co, prepare_printed
 
 T = TypeVar("T")
 GIVEN = ""  # its key beside the views, whose names are never empty
@@ -117,14 +119,7 @@ class Stages:
         bases = projected.bases.views
         scores = {name: projected.sample[name].astype(np.float64) for name in bases}
         given = projected.sample[GIVEN].astype(np.float64) if self.given.known else None
-        prepared = prepare(
-            bases,
-            scores,
-            settings.n_clusters,
-            given=given,
-            view_weights=settings.view_weights,
-            seed=settings.seed,
-        )
+        prepared = _prepare(settings, bases, scores, given)
         return Groundwork(
             key=self._key(projected.bases.contents),
             pinned_scaling=settings.scaling,
@@ -148,9 +143,12 @@ class Stages:
             name: Spilled.of(self.scratch, place, projected.sample[name], chunks)
             for place, (name, chunks) in enumerate(projected.chunks.items())
         }
-        widths = kernel_widths(list(groundwork.sample_views.values()), blocks.n_neighbors)
+        printed = bool(self.inputs.settings.preset)  # with the paper's σ, and L as it is
+        views = list(groundwork.sample_views.values())
+        widths = kernel_widths(views, None if printed else blocks.n_neighbors)
         job = (blocks, sources, groundwork.prepared.embedding, widths)
-        return replace(groundwork, mean_degree=_build(blocks, _search_block, job))
+        mean_degree = _build(blocks, _search_block, job)
+        return groundwork if printed else replace(groundwork, mean_degree=mean_degree)
 
     def _can_reuse(self, earlier: Groundwork) -> bool:
         scaling = self.inputs.settings.scaling
@@ -167,6 +165,19 @@ class Stages:
         arrays = {name: earlier.dataset[name].data for name in REUSED if name in earlier.dataset}
         _build(blocks, _copy_block, (blocks, spill(self.scratch, arrays, np.empty(0, int))[0]))
         return earlier.model.groundwork
+
+
+def _prepare(
+    settings: Settings, bases: dict[str, Any], scores: dict[str, Array], given: Array | None
+) -> Prepared | PlainStart:
+    counts, seed = settings.n_clusters, settings.seed
+    if settings.preset:
+        return prepare_printed(scores, cast(list[int], counts))
+    if settings.n_feature_clusters is not None and counts is not None:
+        return prepare_co(bases, scores, counts, given, seed)
+    return prepare(
+        bases, scores, counts, given=given, view_weights=settings.view_weights, seed=seed
+    )
 
 
 def _build(blocks: Blocks, work: Callable[[Any, int], float], job: Any) -> float:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ import xarray as xr
 
 from mvmc_dask import __version__
 from mvmc_dask.arrays import Array
+from mvmc_dask.basis import directions_needed
 from mvmc_dask.clusters import worker_memory
 from mvmc_dask.errors import InputError
 from mvmc_dask.given import given_columns
@@ -21,6 +22,7 @@ from mvmc_dask.graph import Layout
 from mvmc_dask.settings import Settings
 from mvmc_dask.store import fingerprint, is_sparse, open_views
 from mvmc_dask.tasks import current_client
+from mvmc_dask.variants import check_printed_size, co_directions
 
 MIN_SAMPLES = 4
 SAMPLE_ROWS = 16384  # on which the views are joined and the start is searched for
@@ -57,6 +59,19 @@ class Inputs:
                 f"needs at least {needed}. Bring more samples (they go in rows), or ask for fewer "
                 "clusters."
             )
+        if settings.preset:
+            check_printed_size(n, sum(view.shape[1] for view in dataset.data_vars.values()))
+            settings = replace(settings, graph_rows=max(n, settings.graph_rows))
+            if given is not None:
+                raise InputError("preset='paper' takes no `given`. Leave out one of the two.")
+        for (name, view), count in zip(
+            dataset.items(), settings.n_feature_clusters or [], strict=False
+        ):
+            if (count or 1) > view.shape[1]:
+                raise InputError(
+                    f"The view {name!r} has {view.shape[1]} features, too few for {count} feature "
+                    "clusters. Ask for fewer."
+                )
         source = dataset.encoding["source"] if isinstance(views, str | os.PathLike) else None
         folder = None if work_dir is None else os.fspath(work_dir)
         return cls(dataset, source, given_columns(given, dataset), settings, folder, memory)
@@ -73,11 +88,22 @@ class Inputs:
     def sample(self) -> Array:
         """Random rows in random order, which depend on n and the seed alone."""
         n = self.dataset.sizes["sample"]
-        return np.random.default_rng(self.settings.seed).choice(n, min(n, SAMPLE_ROWS), False)
+        size = n if self.settings.preset else min(n, SAMPLE_ROWS)
+        return np.random.default_rng(self.settings.seed).choice(n, size, replace=False)
+
+    def n_directions(self, n_given: int) -> int:
+        """How many scores to keep for each view."""
+        settings = self.settings
+        if settings.preset:
+            return min(self.dataset.sizes["sample"], max(v.shape[1] for v in self.views.values()))
+        if settings.n_feature_clusters is not None and settings.n_clusters is not None:
+            return co_directions(settings.n_clusters)
+        return directions_needed(settings.n_clusters, n_given)
 
     def basis_rows(self, view: str) -> Array:
         """The part of the sample from which a view's basis is learnt, ascending."""
-        return np.sort(self.sample[: max(BASIS_CELLS // self.row_cells(view), MIN_BASIS_ROWS)])
+        most = max(BASIS_CELLS // self.row_cells(view), MIN_BASIS_ROWS)
+        return np.sort(self.sample[: None if self.settings.preset else most])
 
     def needs_power_steps(self, view: str) -> bool:
         """Whether a view is too wide for its basis to be learnt from part of the rows alone."""
@@ -94,9 +120,16 @@ class Inputs:
 
     def groundwork_key(self, contents: Any) -> str:
         """Equal for two fits that can share their basis and graph, if their scaling agrees."""
-        late = ("penalties", "max_iter", "tol", "scaling")
+        late = ("penalties", "max_iter", "tol", "scaling", "memberships", "n_feature_clusters")
         early = {name: value for name, value in asdict(self.settings).items() if name not in late}
-        return digest(__version__, contents, list(self.views), list(self.given), early)
+        return digest(
+            __version__,
+            contents,
+            list(self.views),
+            list(self.given),
+            early,
+            self.settings.n_feature_clusters is None,
+        )
 
 
 def digest(*values: Any) -> str:

@@ -8,7 +8,6 @@ from typing import Any
 
 from dask.utils import format_bytes
 
-from mvmc_dask.basis import directions_needed
 from mvmc_dask.engine.inputs import Inputs
 from mvmc_dask.engine.scores import POWER_STEPS
 from mvmc_dask.errors import InputError
@@ -68,9 +67,10 @@ def plan(inputs: Inputs, reclaimable: int = 0) -> Plan:
     settings, layout, views = inputs.settings, inputs.layout, inputs.views
     n = layout.n_samples
     counts = [count or AUTOMATIC_COUNTS[0] for count in settings.n_clusters or AUTOMATIC_COUNTS]
-    wanted = directions_needed(settings.n_clusters, len(inputs.given))
+    wanted = inputs.n_directions(len(inputs.given))
     scores = sum(min(wanted, view.shape[1]) for view in views.values())
-    rank = min(scores, 2 * sum(count - 1 for count in counts) + 4)
+    co = settings.n_feature_clusters is not None
+    rank = min(scores, n if settings.preset else (4 if co else 2) * (sum(counts) - len(counts)) + 4)
     edges = len(views) * settings.n_neighbors
 
     # Bytes for one row. L has each edge in both directions, less those that are mutual.
@@ -88,7 +88,9 @@ def plan(inputs: Inputs, reclaimable: int = 0) -> Plan:
         # How full a sparse view is cannot be told from its shape.
         sample = 0 if is_sparse(view) else rows * view.shape[1] * max(view.dtype.itemsize, 4)
         sample_task = max(sample_task, SAMPLE_COPIES * sample + 4 * 8 * wanted * view.shape[1])
-        reads[name] = 2 + POWER_STEPS * inputs.needs_power_steps(name)
+        reads[name] = (
+            2 + POWER_STEPS * inputs.needs_power_steps(name) + (co or bool(settings.preset))
+        )
 
     folder = absolute_url(inputs.work_dir or tempfile.gettempdir())
     return Plan(

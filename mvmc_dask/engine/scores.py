@@ -9,13 +9,15 @@ import dask.array as da
 import numpy as np
 
 from mvmc_dask.arrays import Array, Block
-from mvmc_dask.basis import ViewBasis, directions_needed, fit_view
+from mvmc_dask.basis import ViewBasis, fit_view
 from mvmc_dask.engine.inputs import Inputs
 from mvmc_dask.engine.scratch import Scratch, Table
-from mvmc_dask.engine.survey import checksums, find_gaps
+from mvmc_dask.engine.survey import Gaps, checksums, find_gaps
 from mvmc_dask.errors import InputError
+from mvmc_dask.settings import Settings
 from mvmc_dask.store import feature_names, take_rows
 from mvmc_dask.tasks import blocks_of, locate_in_chunks, shared, tree_sum
+from mvmc_dask.variants import RawBasis
 
 POWER_STEPS = 2
 SPILLED = "input-order"
@@ -23,24 +25,19 @@ SPILLED = "input-order"
 
 @dataclass(frozen=True)
 class Bases:
-    views: dict[str, ViewBasis]
+    views: dict[str, ViewBasis | RawBasis]
     notes: list[str]
     contents: Any  # what identifies the views' values
 
 
 def learn_bases(inputs: Inputs, n_given: int) -> Bases:
     """Check every row, and learn each view's basis on a worker."""
-    settings = inputs.settings
-    wanted = directions_needed(settings.n_clusters, n_given)
+    wanted = inputs.n_directions(n_given)
     pending = {
         name: dask.delayed(_fit_view)(
-            name,
+            shared((name, feature_names(inputs.dataset, name), wanted, inputs.settings)),
             take_rows(view, inputs.basis_rows(name)),
-            wanted,
-            shared(settings.scaling[name]),
-            settings.seed,
             find_gaps(name, view),
-            shared((feature_names(inputs.dataset, name), settings.max_gaps)),
         )
         for name, view in inputs.views.items()
     }
@@ -63,11 +60,16 @@ def contents_of(inputs: Inputs) -> Any:
 
 
 def _fit_view(
-    name: str, sample: Block, wanted: int, scaling: Any, seed: int, gaps: Any, limits: Any
-) -> tuple[ViewBasis, list[str]]:
-    notes = gaps.report(name, *limits)
+    job: tuple[str, Array, int, Settings], sample: Block, gaps: Gaps
+) -> tuple[ViewBasis | RawBasis, list[str]]:
+    name, features, wanted, settings = job
+    notes = gaps.report(name, features, settings.max_gaps)
     try:
-        basis = fit_view(sample, wanted, scaling, seed)
+        basis = (
+            RawBasis.learn(sample)
+            if settings.preset
+            else fit_view(sample, wanted, settings.scaling[name], settings.seed)
+        )
     except InputError as error:
         raise InputError(f"View {name!r}: {error}") from None
     return basis, notes + basis.notes

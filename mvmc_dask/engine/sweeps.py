@@ -1,5 +1,6 @@
 """The sweeps over all rows: one task for each block, and one sum."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
@@ -14,7 +15,10 @@ from mvmc_dask.graph import laplacian_of
 from mvmc_dask.progress import log
 from mvmc_dask.result import Groundwork
 from mvmc_dask.solver import (
+    Factorisation,
+    Penalties,
     Readout,
+    Rules,
     Solution,
     Step,
     Sums,
@@ -23,7 +27,6 @@ from mvmc_dask.solver import (
     sweep_tile,
     sweep_until_settled,
 )
-from mvmc_dask.start import choose_start
 from mvmc_dask.tasks import sum_over_blocks
 
 
@@ -47,22 +50,31 @@ class Seed:
         return common, labels
 
 
-def seed_from_sample(inputs: Inputs, groundwork: Groundwork) -> tuple[Solution, Seed]:
-    """Start all rows where the sweeps end on the sample, which saves most of the full sweeps."""
-    settings, prepared = inputs.settings, groundwork.prepared
-    places, labels = choose_start(
-        prepared, groundwork.sample_features, settings.penalties, settings.seed
-    )
+def seed_from_sample(
+    inputs: Inputs,
+    groundwork: Groundwork,
+    places: Array,
+    labels: Array,
+    penalties: Penalties,
+    factorisation: Factorisation,
+) -> tuple[Solution, Seed]:
+    """Start all rows where the sweeps end on the labelled `places` of the sample.
+
+    That saves most of the sweeps over all rows.
+    """
+    settings, counts = inputs.settings, groundwork.prepared.n_clusters
     labels = np.column_stack([_largest_first(column) for column in labels.T])
     features = groundwork.sample_features[places]
     given = None if groundwork.sample_given is None else groundwork.sample_given[places]
     if len(places) == inputs.layout.n_samples:
-        solution = first_solution(features, labels, prepared.n_clusters, settings.penalties, given)
+        solution = first_solution(features, labels, counts, penalties, given, factorisation)
         return solution, Seed(inputs.sample[places], labels, None)
 
     views = {name: rows[places] for name, rows in groundwork.sample_views.items()}
     graph = laplacian_of(views, settings.n_neighbors, settings.graph_rows)
-    swept = sweep_rows(features, graph, labels, prepared.n_clusters, settings.penalties, given)
+    swept = sweep_rows(
+        features, graph, labels, counts, penalties, given, factorisation=factorisation
+    )
     readout = Readout.of(swept.solution, with_given=True)
     return swept.solution.restarted(), Seed(inputs.sample[places], swept.labels, readout)
 
@@ -104,16 +116,22 @@ def _sweep_block(job: tuple[Sweeper, Step, int, int], block: int) -> Sums:
     return reduce(add, sums)
 
 
-def sweep(inputs: Inputs, groundwork: Groundwork, blocks: Blocks) -> Solution:
+def sweep(
+    inputs: Inputs,
+    groundwork: Groundwork,
+    blocks: Blocks,
+    rules: Rules,
+    begin: Callable[[], tuple[Solution, Seed]],
+) -> Solution:
     """Sweep until J settles, with a checkpoint after each sweep."""
     solution, seed = blocks.scratch.load("sweeps", Solution), None
     if solution is None or not solution.latest:
-        solution, seed = seed_from_sample(inputs, groundwork)
+        solution, seed = begin()
     else:
         log.info("sweeps: resumed after sweep %d", len(solution.objective))
     sweeper = Sweeper(blocks, groundwork.mean_degree, seed)
     for after in sweep_until_settled(
-        solution, sweeper, inputs.settings.max_iter, inputs.settings.tol
+        solution, rules, sweeper, inputs.settings.max_iter, inputs.settings.tol
     ):
         blocks.scratch.save("sweeps", after)
         kept = after.latest == after.attempts

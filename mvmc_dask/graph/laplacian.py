@@ -13,17 +13,20 @@ from mvmc_dask.graph.neighbours import nearest
 WIDTH_ROWS = 1000
 
 
-def kernel_widths(views: Sequence[Array], n_neighbors: int) -> list[float]:
+def kernel_widths(views: Sequence[Array], n_neighbors: int | None) -> list[float]:
     """Each view's σ, from rows in random order.
 
     The paper's σ, the deviation of the distances, is tiny in many dimensions and would make every
-    weight zero. The median distance to a neighbour is its floor.
+    weight zero. The median distance to a neighbour is its floor, unless `n_neighbors` is None.
     """
     widths = []
     for points in views:
         pilot = points[:WIDTH_ROWS]
-        _, squared = nearest(pilot, min(n_neighbors, len(pilot) - 1))
-        widths.append(float(max(pdist(pilot).std(), np.sqrt(np.median(squared)))) or 1.0)
+        width = pdist(pilot).std()
+        if n_neighbors is not None:
+            _, squared = nearest(pilot, min(n_neighbors, len(pilot) - 1))
+            width = max(width, np.sqrt(np.median(squared)))
+        widths.append(float(width) or 1.0)
     return widths
 
 

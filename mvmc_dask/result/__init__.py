@@ -3,9 +3,10 @@
 from mvmc_dask.result.dataset import result_dataset
 from mvmc_dask.result.model import Groundwork, Model
 from mvmc_dask.result.projection import lazy_scores, refuse_infinite
-from mvmc_dask.result.result import Result, open_result
+from mvmc_dask.result.result import CoClusters, Result, open_result
 
 __all__ = [
+    "CoClusters",
     "Groundwork",
     "Model",
     "Result",

@@ -7,11 +7,13 @@ import numpy as np
 import xarray as xr
 
 from mvmc_dask.result.model import Model
+from mvmc_dask.store import as_text
 
 # name -> dimensions after `sample`, description
 ROW_VARIABLES = {
     "labels": (("clustering",), "the cluster of each sample in each clustering"),
     "confidence": (("clustering",), "the probability of that cluster"),
+    "memberships": (("cluster",), "the non-negative R_1 to R_h, side by side"),
     "embedding": (("factor",), "F, the joint features"),
     "commonality_factor": (("factor",), "C, the factor of U"),
     "given": (("given_column",), "the encoded labelings and covariates that were given"),
@@ -44,6 +46,15 @@ def result_dataset(
         "clustering": xr.Variable("clustering", np.arange(h)),
         "view": xr.Variable("view", np.array(model.groundwork.graph_views, object)),
     }
+    for fit in solution.fits:
+        if (side := fit.features) is not None:
+            features, clusters = f"{side.view}_feature", f"{side.view}_feature_cluster"
+            names = model.groundwork.feature_names.get(side.view, range(len(side.labels)))
+            coords[features] = xr.Variable(features, as_text(np.array(names, object)))
+            variables[f"{features}_labels"] = xr.Variable(features, side.labels)
+            variables[f"{side.view}_block_means"] = xr.Variable(
+                (clusters, f"{side.view}_sample_cluster"), side.block_means
+            )
     return with_descriptions(variables, coords, described)
 
 

@@ -10,8 +10,9 @@ from mvmc_dask.arrays import Array
 from mvmc_dask.basis import ViewBasis
 from mvmc_dask.given import Known
 from mvmc_dask.settings import Settings
-from mvmc_dask.solver import Readout, Solution
+from mvmc_dask.solver import Readout, Solution, group_means, matrix_power
 from mvmc_dask.start import Prepared
+from mvmc_dask.variants import PlainStart, RawBasis
 
 
 @dataclass(frozen=True)
@@ -20,11 +21,11 @@ class Groundwork:
 
     key: str  # of the data and the settings that it was made from
     pinned_scaling: dict[str, dict[str, Any]]
-    bases: dict[str, ViewBasis]
+    bases: dict[str, ViewBasis | RawBasis]
     feature_names: dict[str, list[str]]  # of the views that have any
     feature_counts: dict[str, int]
     known: list[Known]
-    prepared: Prepared
+    prepared: Prepared | PlainStart
     sample_scores: dict[str, Array]
     sample_given: Array | None
     notes: list[str]
@@ -59,6 +60,7 @@ class Model:
     solution: Solution
     source: str | None
     timings: dict[str, float]
+    residual: float | None = None  # the largest ‖X_v − X_v(U + D_k)‖/‖X_v‖, under the preset
 
     @cached_property
     def readout(self) -> Readout:
@@ -68,9 +70,7 @@ class Model:
     def whitening(self) -> Array:
         """F·whitening = √n·V, where V is the orthonormal basis in which all factors are written."""
         features = self.solution.columns.features
-        values, vectors = np.linalg.eigh(self.solution.moments[features, features])
-        kept = values > 1e-12 * values[-1]
-        return vectors[:, kept] / np.sqrt(values[kept]) @ vectors[:, kept].T
+        return matrix_power(self.solution.moments[features, features], -0.5)
 
     def centres(self, k: int) -> Array:
         """The cluster means of C + E_k."""
@@ -88,7 +88,6 @@ class Model:
             if (rows := groundwork.sample_views.get(name)) is None:
                 continue
             for k, column in enumerate(labels.T):
-                members = column == np.unique(column)[:, None]
-                sums = members @ (rows - rows.mean(axis=0))
-                explained[k, place] = np.sum(sums**2 / members.sum(axis=1, keepdims=True))
+                means = group_means(rows - rows.mean(axis=0), column)
+                explained[k, place] = np.bincount(column) @ np.sum(means**2, axis=1)
         return explained / np.maximum(explained.sum(axis=1, keepdims=True), 1e-300)

@@ -13,6 +13,7 @@ from mvmc_dask.errors import InputError
 from mvmc_dask.result.model import Groundwork
 from mvmc_dask.store import feature_names
 from mvmc_dask.tasks import shared
+from mvmc_dask.variants import RawBasis
 
 CHUNK_ROWS = 32768
 
@@ -35,7 +36,7 @@ def refuse_infinite(name: str, first_row: int, block: Block) -> bool:
 
 
 def lazy_scores(
-    name: str, basis: ViewBasis, view: da.Array, order: Array | None = None
+    name: str, basis: ViewBasis | RawBasis, view: da.Array, order: Array | None = None
 ) -> da.Array:
     """A view's scores, from the columns in `order` if that is given.
 

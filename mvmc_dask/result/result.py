@@ -1,7 +1,7 @@
 """What a fit found, with its lazy arrays."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
 from zipfile import BadZipFile
@@ -33,6 +33,17 @@ from mvmc_dask.store.locations import Location
 class WorkFolder(Protocol):
     def keep(self) -> None: ...
     def discard(self, leftovers: bool = False) -> None: ...
+
+
+@dataclass(frozen=True)
+class CoClusters:
+    """One view's co-clustering."""
+
+    clustering: int  # its column of the labels
+    feature_labels: pd.Series  # by feature name
+    block_means: Array  # S_v: feature clusters × sample clusters, in units of the scaled view
+    feature_memberships: pd.DataFrame | None  # the relaxed Q_v, if memberships were asked for
+    relaxed_blocks: Array | None  # and the S_v that goes with it
 
 
 class Result:
@@ -108,6 +119,32 @@ class Result:
         """L, n × n in sparse blocks."""
         return matrices.laplacian(self.dataset, self.model)
 
+    @property
+    def memberships(self) -> list[da.Array]:
+        """Each non-negative R_k, samples × clusters."""
+        if "memberships" not in self.dataset:
+            raise AttributeError("This result has no memberships. Fit with memberships=True.")
+        whole = self.dataset["memberships"].data
+        return [whole[:, part] for part in self.model.solution.columns.clusters]
+
+    @property
+    def co_clusters(self) -> dict[str, CoClusters]:
+        """By view; empty unless the model is MVMCC."""
+        found = {}
+        for k, fit in enumerate(self.model.solution.fits):
+            if (side := fit.features) is not None:
+                names = self.model.groundwork.feature_names.get(side.view, range(len(side.labels)))
+                index = pd.Index(names, name="feature")
+                soft = None if side.memberships is None else pd.DataFrame(side.memberships, index)
+                labels = pd.Series(side.labels, index, name=side.view)
+                found[side.view] = CoClusters(k, labels, side.block_means, soft, side.blocks)
+        return found
+
+    @property
+    def constraint_residual(self) -> float | None:
+        """Under the preset, the largest ‖X_v − X_v(U + D_k)‖/‖X_v‖."""
+        return self.model.residual
+
     def coordinates(self, k: int) -> da.Array:
         """The samples in the subspace that decides clustering k, most telling direction first."""
         return times(self.dataset["embedding"].data, self.model.readout.axes[k])
@@ -133,7 +170,10 @@ class Result:
     @property
     def notes(self) -> list[str]:
         """What was done to the data."""
-        return list(self.model.groundwork.notes)
+        notes = list(self.model.groundwork.notes)
+        if (residual := self.constraint_residual) is not None:
+            notes.append(f"paper preset: X = X(U + D_k) holds to a relative {residual:.1e}")
+        return notes
 
     @property
     def scaling(self) -> dict[str, dict[str, Any]]:
@@ -201,6 +241,14 @@ class Result:
         model = replace(self.model, solution=self.model.solution.relabelled(order, permutations))
         arrays = {name: self.dataset[name].data for name in ROW_VARIABLES if name in self.dataset}
         arrays["confidence"] = arrays["confidence"].map_blocks(np.take, order, axis=1)
+        if "memberships" in arrays:
+            parts = self.model.solution.columns.clusters
+            old = [
+                parts[k].start + np.argsort(new) for k, new in zip(order, permutations, strict=True)
+            ]
+            arrays["memberships"] = arrays["memberships"].map_blocks(
+                np.take, np.concatenate(old).tolist(), axis=1, meta=np.empty((0, 0))
+            )
         arrays["labels"] = arrays["labels"].map_blocks(
             _renumbered, order=order, permutations=permutations, meta=np.empty((0, 0), np.int32)
         )

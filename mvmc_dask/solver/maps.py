@@ -3,23 +3,41 @@
 Every n-row array here is Z times a small map, and is handled as that map.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
 from mvmc_dask.arrays import Array
+from mvmc_dask.solver.algebra import regress
 from mvmc_dask.solver.state import Columns, Fit, Penalties, Solution, Step, Sums
 
 ROUNDS = 3
 
-# (clustering, its last fit, the cluster means of C + E_k, the clusters' shares) -> its best fit
-Refit = Callable[[int, Fit, Array, Array], Fit]
+
+class Factorisation(Protocol):
+    """How U + D_k is factorised. `shares` are the sizes of clustering k's clusters, over n."""
+
+    def first(self, k: int, means: Array, shares: Array) -> Fit:
+        """From the cluster means of F."""
+
+    def refit(self, k: int, fit: Fit, means: Array, shares: Array) -> Fit:
+        """From the cluster means of C + E_k."""
 
 
-def refit_centres(k: int, fit: Fit, means: Array, shares: Array) -> Fit:
+@dataclass(frozen=True)
+class Centres:
     """MVMC's factorisation: with binary R_k, the best B_k holds the cluster means."""
-    return replace(fit, pull=means, offsets=(means**2).sum(axis=1))
+
+    def first(self, k: int, means: Array, shares: Array) -> Fit:
+        identity = np.eye(means.shape[1])
+        return Fit(identity, identity, means, (means**2).sum(axis=1))
+
+    def refit(self, k: int, fit: Fit, means: Array, shares: Array) -> Fit:
+        return replace(fit, pull=means, offsets=(means**2).sum(axis=1))
+
+
+CENTRES = Centres()
 
 
 def first_solution(
@@ -28,16 +46,16 @@ def first_solution(
     n_clusters: list[int],
     penalties: Penalties,
     given: Array | None = None,
+    factorisation: Factorisation = CENTRES,
 ) -> Solution:
-    """C = 0, and each E_k at the centres of F under the starting labels."""
+    """C = 0, and each E_k at the centres of its target under the starting labels."""
     columns = Columns(features.shape[1], list(n_clusters), 0 if given is None else given.shape[1])
     z = columns.assemble(features, 0.0, labels, given)
     solution = Solution(columns, penalties, z.T @ z / len(z), [], [], [False] * len(n_clusters))
-    identity = np.eye(columns.rank)
     for k, part in enumerate(columns.indicators):
-        centres = solution.cluster_means(k)[:, columns.features]
-        solution.fits.append(Fit(identity, identity, centres, (centres**2).sum(axis=1)))
-        solution.maps.append(columns.pick(part) @ centres)
+        means = solution.cluster_means(k)[:, columns.features]
+        solution.fits.append(factorisation.first(k, means, solution.means[part]))
+        solution.maps.append(columns.pick(part) @ means @ solution.fits[k].target)
     return solution
 
 
@@ -74,13 +92,20 @@ class Dependence:
         return sum(float(np.sum((a.T @ b) ** 2)) for k, a in enumerate(roots) for b in roots[:k])
 
 
-def regress(covariance: Array, predictors: slice | Array, responses: Array) -> Array:
-    """Least-squares slopes of Z·responses on some columns of Z."""
-    inverse = np.linalg.pinv(covariance[predictors][:, predictors], rcond=1e-10, hermitian=True)
-    return inverse @ covariance[predictors] @ responses
+@dataclass(frozen=True)
+class PenalisedRules:
+    """The two client-side steps of the default model."""
+
+    factorisation: Factorisation = CENTRES
+
+    def step(self, solution: Solution) -> Step:
+        return _next_step(solution)
+
+    def absorb(self, solution: Solution, sums: Sums) -> Solution:
+        return _absorb(solution, sums, self.factorisation)
 
 
-def absorb(solution: Solution, sums: Sums, refit: Refit) -> Solution:
+def _absorb(solution: Solution, sums: Sums, factorisation: Factorisation) -> Solution:
     """Update the E_k and the centres for the rows that a sweep has left, and record J."""
     solution = replace(solution, moments=sums.gram / sums.n_rows)
     columns, fits, maps = solution.columns, list(solution.fits), list(solution.maps)
@@ -90,7 +115,7 @@ def absorb(solution: Solution, sums: Sums, refit: Refit) -> Solution:
         for k, part in enumerate(columns.indicators):
             maps[k], _ = dependence.split(k, fits[k], maps)
             means = solution.cluster_means(k) @ (common + maps[k])
-            fits[k] = refit(k, fits[k], means, solution.means[part])
+            fits[k] = factorisation.refit(k, fits[k], means, solution.means[part])
     solution = replace(solution, fits=fits, maps=maps)
     value = _objective(solution, dependence, sums.roughness / sums.n_rows)
     return replace(solution, objective=[*solution.objective, value])
@@ -103,11 +128,12 @@ def label_costs(solution: Solution) -> list[Array]:
     present C + E_k with the centres would hold rows to their old cluster.
     """
     columns, alpha = solution.columns, solution.penalties.alpha
-    dependence = Dependence(solution)
+    dependence = Dependence(solution) if solution.penalties.lambda1 else None
     costs = []
     for k, fit in enumerate(solution.fits):
-        _, push = dependence.split(k, fit, solution.maps)
-        aim = alpha * columns.pick(columns.features) @ fit.target - push
+        aim = alpha * columns.pick(columns.features) @ fit.target
+        if dependence:
+            aim -= dependence.split(k, fit, solution.maps)[1]
         eased = np.linalg.solve(alpha * np.eye(columns.rank) + fit.metric, fit.pull.T)
         cost = -2 * aim @ eased
         cost[columns.indicators[0]] += fit.offsets - (fit.pull.T * eased).sum(axis=0)
@@ -115,7 +141,7 @@ def label_costs(solution: Solution) -> list[Array]:
     return costs
 
 
-def next_step(solution: Solution) -> Step:
+def _next_step(solution: Solution) -> Step:
     """The instructions for the next pass over the rows."""
     columns, penalties = solution.columns, solution.penalties
     values, rotation = np.linalg.eigh(np.mean([fit.metric for fit in solution.fits], axis=0))

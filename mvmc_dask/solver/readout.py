@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import softmax
 
 from mvmc_dask.arrays import Array
-from mvmc_dask.solver.maps import label_costs, regress
+from mvmc_dask.solver.algebra import regress
+from mvmc_dask.solver.maps import label_costs
 from mvmc_dask.solver.state import Columns, Solution
 
 REVISIONS = 2
@@ -64,7 +65,7 @@ class Readout:
         return self.columns.assemble(features, 0.0, labels, given) @ matrix
 
     def _by_clustering(self, costs: Array) -> list[Array]:
-        return np.split(costs, np.cumsum(self.columns.n_clusters)[:-1], axis=1)
+        return [costs[:, part] for part in self.columns.clusters]
 
 
 def _approximate(solution: Solution, predictors: Array, responses: Array) -> Array:

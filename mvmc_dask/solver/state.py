@@ -40,6 +40,11 @@ class Columns:
         edges = accumulate(self.n_clusters, initial=2 * self.rank)
         return [slice(*pair) for pair in pairwise(edges)]
 
+    @cached_property
+    def clusters(self) -> list[slice]:
+        """Where each clustering stands among all clusters side by side."""
+        return [slice(*pair) for pair in pairwise(accumulate(self.n_clusters, initial=0))]
+
     @property
     def given(self) -> slice:
         return slice(self.width - self.n_given, self.width)
@@ -66,6 +71,17 @@ class Columns:
 
 
 @dataclass(frozen=True)
+class FeatureSide:
+    """What a co-clustering knows of its view's features."""
+
+    view: str
+    labels: Array
+    block_means: Array  # S_v, feature clusters × sample clusters
+    memberships: Array | None = None  # Q_v of the relaxed factorisation
+    blocks: Array | None = None  # and its S_v
+
+
+@dataclass(frozen=True)
 class Fit:
     """One clustering's terms of J. A row x of C + E_k, with features f, in cluster j costs
 
@@ -78,6 +94,16 @@ class Fit:
     metric: Array
     pull: Array
     offsets: Array
+    features: FeatureSide | None = None
+
+    def reordered(self, clusters: Array) -> Self:
+        side = self.features
+        if side is not None:
+            blocks = None if side.blocks is None else side.blocks[:, clusters]
+            side = replace(side, block_means=side.block_means[:, clusters], blocks=blocks)
+        return replace(
+            self, pull=self.pull[clusters], offsets=self.offsets[clusters], features=side
+        )
 
 
 @dataclass(frozen=True)
@@ -157,12 +183,7 @@ class Solution:
             self,
             columns=replace(columns, n_clusters=[columns.n_clusters[k] for k in order]),
             moments=self.moments[np.ix_(index, index)],
-            fits=[
-                replace(
-                    self.fits[k], pull=self.fits[k].pull[old], offsets=self.fits[k].offsets[old]
-                )
-                for k, old in zip(order, sources, strict=True)
-            ],
+            fits=[self.fits[k].reordered(old) for k, old in zip(order, sources, strict=True)],
             maps=[self.maps[k][index] for k in order],
             frozen=[self.frozen[k] for k in order],
         )
