@@ -2,10 +2,17 @@
 
 from mvmc_dask.errors import BusyError
 from mvmc_dask.store.appending import ColumnWriter, ViewWriter
-from mvmc_dask.store.blocks import is_sparse, stack_rows, take_rows
+from mvmc_dask.store.blocks import from_row_blocks, is_sparse, stack_rows, take_rows
 from mvmc_dask.store.contract import annotations, check_name, feature_names, sample_ids
 from mvmc_dask.store.groups import open_group, open_scratch, stored_kind
-from mvmc_dask.store.locations import absolute_url, filesystem, fingerprint, is_local, redact
+from mvmc_dask.store.locations import (
+    Location,
+    absolute_url,
+    filesystem,
+    fingerprint,
+    is_local,
+    redact,
+)
 from mvmc_dask.store.locks import locked
 from mvmc_dask.store.publish import Version, check_target, list_versions, publishing, restore
 from mvmc_dask.store.stores import describe_store, write_store, write_views
@@ -15,6 +22,7 @@ from mvmc_dask.store.writing import as_text, create_array, open_for_writing, wri
 __all__ = [
     "BusyError",
     "ColumnWriter",
+    "Location",
     "Version",
     "ViewWriter",
     "absolute_url",
@@ -27,6 +35,7 @@ __all__ = [
     "feature_names",
     "filesystem",
     "fingerprint",
+    "from_row_blocks",
     "is_local",
     "is_sparse",
     "list_versions",

@@ -36,7 +36,7 @@ class SparseRows(da.Array):
 
     def __array__(self, dtype: Any = None, copy: Any = None, **kwargs: Any) -> Array:
         blocks = dask.compute(*self.to_delayed().ravel())
-        return np.asarray(stack_rows(blocks).toarray(), dtype)
+        return np.asarray(sp.vstack(blocks, format="csr").toarray(), dtype)
 
 
 def from_row_blocks(

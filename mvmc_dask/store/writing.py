@@ -118,7 +118,7 @@ def write_dataset(dataset: xr.Dataset, url: Location) -> None:
     """Add the variables and attributes of a dense Dataset to the group at `url`, in one compute."""
     sources, targets = [], []
     for name, variable in dataset.variables.items():
-        data = variable.data if isinstance(variable.data, da.Array) else variable.to_numpy()
+        data: Any = variable.data if isinstance(variable.data, da.Array) else variable.to_numpy()
         example, decoding = encode(np.empty(0, data.dtype))
         attrs = {key: _plain(value) for key, value in variable.attrs.items()} | decoding
         chunks = _stored_chunks(data)
