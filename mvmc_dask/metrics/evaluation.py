@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, computed_field
 
 from mvmc_dask.errors import InputError
 
@@ -17,15 +17,20 @@ class Score(BaseModel):
 class Support(BaseModel):
     """Whether a clustering is more than a way to cut up structureless data."""
 
-    supported: bool
+    grade: str  # "real", "unclear" or "unsupported"
     reason: str
     stability: float  # ARI with the labels that held-out rows get from a refit on the others
     gap: float  # 1 if no row lies near a boundary; structureless data scores 0 or less
     p_value: float  # of a gap this large in structureless data
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def supported(self) -> bool:
+        return self.grade == "real"
+
     @property
     def verdict(self) -> str:
-        return f"{'real' if self.supported else 'UNSUPPORTED'}: {self.reason}"
+        return f"{self.grade if self.supported else self.grade.upper()}: {self.reason}"
 
 
 class Clustering(BaseModel):
@@ -74,13 +79,14 @@ class Evaluation(BaseModel):
     known: dict[str, Known]
     skipped: dict[str, str]  # annotation -> why it is no labeling
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def exact(self) -> bool:
         """If not, the silhouette is an estimate and the Dunn index an upper bound."""
         return self.n_measured == self.n_samples
 
     def to_dict(self) -> dict[str, Any]:
-        return {**self.model_dump(mode="json"), "exact": self.exact}
+        return self.model_dump(mode="json")
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:

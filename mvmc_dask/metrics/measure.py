@@ -107,12 +107,13 @@ def _annotations(dataset: xr.Dataset, views: Any, rows: Array) -> dict[str, da.A
     if views is not None:
         other = open_views(views)
         if annotations(other):
-            _check_same_samples(dataset, other, rows)
+            check_same_samples(dataset, other, rows)
             found = found | annotations(other)
     return {name: values.chunk().data for name, values in found.items()}
 
 
-def _check_same_samples(dataset: xr.Dataset, views: xr.Dataset, rows: Array) -> None:
+def check_same_samples(dataset: xr.Dataset, views: xr.Dataset, rows: Array) -> None:
+    """Refuse views whose length, or whose ids at `rows`, differ from the result's."""
     remedy = "Pass the views that the result was fitted to, or none."
     if views.sizes["sample"] != dataset.sizes["sample"]:
         raise InputError(

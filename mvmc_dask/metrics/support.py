@@ -8,17 +8,27 @@ cloud is the limiting case, so the test compares the depths of rows with uniform
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
 from mvmc_dask.arrays import Array
 from mvmc_dask.metrics.agreement import ari, contingency, count_pairs
 from mvmc_dask.metrics.evaluation import Support
 from mvmc_dask.start.discriminant import Gap, crossed, fit_discriminant
+from mvmc_dask.start.groupings import without_effects
 
 FOLDS = 5
 REFIT_STEPS = 15
 LEVEL = 0.01
 MIN_GAP = 0.05
 MIN_STABILITY = 0.5
+MIN_LEAN = 0.05
+
+REAL = "real", "the samples thin out between its clusters"
+BLENDED = "unclear", "no gap, but not Gaussian or uniform: types that blend, or skewed features"
+NO_GAP = "unsupported", "no gap between its clusters, as in structureless data"
+CHANCE = "unsupported", "its gap could be chance with so few samples"
+UNSTABLE = "unsupported", "it changes when samples are left out"
+REPEATS = "unsupported", "its gaps are already those of another clustering"
 
 
 @dataclass(frozen=True)
@@ -27,64 +37,68 @@ class _HeldOut:
 
     labels: Array
     depths: Array  # its distance from the nearest boundary
+    towards: Array  # of the clusters but the largest, the share on whose side of the mean it lies
 
 
 def assess_support(features: Array, labels: Array, seed: int = 0) -> list[Support]:
     """A verdict on each column of `labels`, which may have been fitted to these very rows."""
-    rng = np.random.default_rng(seed)
     rows = features - features.mean(axis=0, dtype=np.float64)
     found = [crossed(column) for column in labels.T]
-    held_out = [_hold_out(rows, column, rng) for column in found]
+    held_out = [_hold_out(rows, column, seed) for column in found]
     stability = [ari(contingency(a, b.labels)) for a, b in zip(found, held_out, strict=True)]
     gaps = [_gap(held, []) for held in held_out]
+    verdicts = [_judge(gap, stable) for gap, stable in zip(gaps, stability, strict=True)]
 
-    flaws = [_flaw(gap, stable) for gap, stable in zip(gaps, stability, strict=True)]
-    standing = [k for k, flaw in enumerate(flaws) if not flaw]
-    while len(standing) > 1:
-        own = {k: _gap(held_out[k], [found[j] for j in standing if j != k]) for k in standing}
-        repeats = [k for k in reversed(standing) if not _is_clear(own[k])]
+    real = [k for k, verdict in enumerate(verdicts) if verdict == REAL]
+    while len(real) > 1:
+        own = {k: _gap(held_out[k], [found[j] for j in real if j != k]) for k in real}
+        repeats = [k for k in reversed(real) if not _is_clear(own[k])]
         if not repeats:
             break
         weakest = min(repeats, key=lambda k: gaps[k].z)
-        standing.remove(weakest)
-        flaws[weakest] = "its gaps are already those of the other clusterings"
-        gaps[weakest] = own[weakest]
+        real.remove(weakest)
+        verdicts[weakest], gaps[weakest] = REPEATS, own[weakest]
+
+    left = without_effects(rows, [found[k] for k in real])
+    for k, verdict in enumerate(verdicts):
+        gapless = verdict in (NO_GAP, CHANCE) and stability[k] >= MIN_STABILITY
+        if gapless and _is_lopsided(_hold_out(left, found[k], seed) if real else held_out[k]):
+            verdicts[k] = BLENDED
     return [
-        Support(
-            supported=not flaw,
-            reason=flaw or "the samples thin out between its clusters",
-            stability=stable,
-            gap=gap.size,
-            p_value=gap.p_value,
-        )
-        for flaw, stable, gap in zip(flaws, stability, gaps, strict=True)
+        Support(grade=grade, reason=reason, stability=stable, gap=gap.size, p_value=gap.p_value)
+        for (grade, reason), stable, gap in zip(verdicts, stability, gaps, strict=True)
     ]
+
+
+def _judge(gap: Gap, stability: float) -> tuple[str, str]:
+    if not _is_clear(gap):
+        return NO_GAP if gap.size < MIN_GAP else CHANCE
+    return REAL if stability >= MIN_STABILITY else UNSTABLE
 
 
 def _is_clear(gap: Gap) -> bool:
     return gap.size >= MIN_GAP and gap.p_value <= LEVEL
 
 
-def _flaw(gap: Gap, stability: float) -> str | None:
-    if gap.size < MIN_GAP:
-        return "no gap between its clusters, as in structureless data"
-    if not _is_clear(gap):
-        return "too few samples to tell its gap from chance"
-    if stability < MIN_STABILITY:
-        return "it changes when samples are left out"
-    return None
+def _is_lopsided(held: _HeldOut) -> bool:
+    """In a symmetric cloud, half the rows lie on a cluster's side of the mean. A sign test."""
+    lean = 0.5 - held.towards.mean()
+    return bool(lean >= MIN_LEAN and ndtr(-2 * lean * np.sqrt(len(held.towards))) <= LEVEL)
 
 
-def _hold_out(rows: Array, labels: Array, rng: np.random.Generator) -> _HeldOut:
-    shuffled = rng.permutation(len(rows))
+def _hold_out(rows: Array, labels: Array, seed: int) -> _HeldOut:
+    shuffled = np.random.default_rng(seed).permutation(len(rows))
     folds = np.empty(len(rows), np.intp)
     folds[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(rows)) % FOLDS
-    held = _HeldOut(labels.copy(), np.zeros(len(rows)))
-    for fold in range(FOLDS if labels.any() else 0):
+    held = _HeldOut(labels.copy(), np.zeros(len(rows)), np.full(len(rows), 0.5))
+    for fold in np.unique(folds) if labels.any() else []:
         out = folds == fold
         # Refitting lets the boundaries forget the held-out rows that helped to place them.
         rule = fit_discriminant(rows[~out], labels[~out], REFIT_STEPS)
         held.labels[out], held.depths[out] = rule.place(rows[out])
+        if len(rule.clusters) > 1:
+            axes = np.delete(rule.weights, rule.sizes.argmax(), axis=1)
+            held.towards[out] = (1 + np.sign(rows[out] @ axes).mean(axis=1)) / 2
     return held
 
 

@@ -58,6 +58,10 @@ def residuals(rows: Array, design: Array) -> Array:
     return rows - design @ (inverse @ (design.T @ rows))
 
 
+def without_effects(rows: Array, groupings: list[Array]) -> Array:
+    return residuals(rows, np.hstack([*map(_indicators, groupings)])) if groupings else rows
+
+
 def _absorb(rows: Rows, found: list[Array], labels: Array) -> list[Array]:
     """Add a labeling, joined with each grouping that it belongs to."""
     others = list(found)
@@ -67,7 +71,7 @@ def _absorb(rows: Rows, found: list[Array], labels: Array) -> list[Array]:
             return [*others, labels]
         apart = [other for other, tied in zip(others, related, strict=True) if not tied]
         labels = crossed(others.pop(related.index(True)), labels)
-        labels = _prune(_without(rows.joint, apart), labels)
+        labels = _prune(without_effects(rows.joint, apart), labels)
     return others
 
 
@@ -88,7 +92,7 @@ def _belong_together(scores: Array, first: Array, second: Array) -> bool:
     weaker = min(np.sum(effect**2) / (len(effect) - 1) for effect in main)
     _, lengths, span = np.linalg.svd(np.vstack(main), full_matrices=False)
     span = span[lengths**2 > weaker / 10]
-    left = _without(scores, [first, second])
+    left = without_effects(scores, [first, second])
     for part, limit in (left, INTERACTION), (left @ span.T, BENDING):
         between = np.sum(effects(part, cells) ** 2)
         by_chance = (np.sum(part**2) / n_rows - between) / max(n_rows - cells.max() - 1, 1)
@@ -134,7 +138,9 @@ def _settle(rows: Rows, found: list[Array], min_gap: float = -1) -> list[Array]:
     for _ in range(len(found)):
         if found:
             labels, *others = found
-            found = _absorb(rows, others, _prune(_without(rows.joint, others), labels, min_gap))
+            found = _absorb(
+                rows, others, _prune(without_effects(rows.joint, others), labels, min_gap)
+            )
     return found
 
 
@@ -143,7 +149,7 @@ def _split_a_cluster(rows: Rows, found: list[Array], rng: np.random.Generator) -
     best, strongest = found, 0.0
     for k, labels in enumerate(found):
         others = found[:k] + found[k + 1 :]
-        left = _without(rows.joint, others)
+        left = without_effects(rows.joint, others)
         for cluster in range(labels.max() + 1):
             members = np.flatnonzero(labels == cluster)
             inside = left[members] - left[members].mean(axis=0)
@@ -175,7 +181,3 @@ def _entropy(*labelings: Array) -> float:
 
 def _indicators(labels: Array) -> Array:
     return np.eye(labels.max() + 1)[labels]
-
-
-def _without(rows: Array, groupings: list[Array]) -> Array:
-    return residuals(rows, np.hstack([*map(_indicators, groupings)])) if groupings else rows
