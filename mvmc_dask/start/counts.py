@@ -2,6 +2,8 @@
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from sklearn.cluster import KMeans
+from sklearn.metrics import silhouette_score
 
 from mvmc_dask.arrays import Array
 from mvmc_dask.basis import ViewBasis
@@ -18,6 +20,10 @@ MIN_WEIGHT = 0.3  # of a joint direction, where one that is clear in a single vi
 SEARCHES = 5
 MIN_MINORITY = 0.05  # the share of rows outside a grouping's largest cluster
 COLLINEAR = 0.03  # the spread of centres across their line, over the spread along it
+BLENDED_COUNTS = range(2, 13)
+SILHOUETTE_ROWS = 1000
+NEARLY_BEST = 0.85
+OVER_GAUSSIAN = 1.5
 FALLBACK = 2
 
 
@@ -35,7 +41,8 @@ def choose_counts(
     The scores are of rows in random order. What `given` explains of them is left out.
     """
     rows = _embed(bases, scores, given, view_weights or {})
-    found = _vote(rows, np.random.default_rng(seed)) if rows else []
+    rng = np.random.default_rng(seed)
+    found = (_vote(rows, rng) or _count_blended(rows.joint, rng)) if rows else []
     wanted = n_clusters or [None] * max(len(found), 1)
     fixed = [count for count in wanted if count is not None]
     # A count that the user set stands for the grouping that comes nearest to it.
@@ -43,10 +50,9 @@ def choose_counts(
     free = [count for k, count in enumerate(found) if k not in claimed]
     if len(free) < len(wanted) - len(fixed):
         log.warning(
-            "Only %d of %d clusterings show gaps between clusters; each of the other automatic "
-            "counts is %d. Set the counts if you know them.",
-            len(found),
-            len(wanted),
+            "The data suggest no count for %d of the clusterings, so %d is used. "
+            "Set the counts if you know them.",
+            len(wanted) - len(fixed) - len(free),
             FALLBACK,
         )
     remaining = iter(free)
@@ -80,6 +86,28 @@ def _are_levels(centres: Array, scores: Array) -> bool:
     along, *across = np.linalg.svd(centres, compute_uv=False) ** 2
     by_chance = len(centres) * (scores.var(axis=0).sum() - along) / len(scores)
     return len(centres) > 2 and bool(sum(across) < COLLINEAR**2 * along + by_chance)
+
+
+def _count_blended(rows: Array, rng: np.random.Generator) -> list[int]:
+    """A rough count for clusters with no gaps, such as topics, if the rows seem to have any."""
+
+    def silhouette(points: Array, count: int) -> float:
+        search = KMeans(count, n_init=2, random_state=int(rng.integers(2**31)))
+        return silhouette_score(points, search.fit_predict(points))
+
+    rows = rows[:SILHOUETTE_ROWS]
+    most = len(np.unique(rows, axis=0)) // ROWS_PER_DIRECTION
+    scores = {count: silhouette(rows, count) for count in BLENDED_COUNTS if count <= most}
+    if not scores:
+        return []
+    # The curve is flat and noisy near its top, so take the first count that comes close.
+    close = NEARLY_BEST * max(scores.values())
+    count = next((count for count, score in scores.items() if score >= close), FALLBACK)
+    gaussian = rng.standard_normal(rows.shape) * rows.std(axis=0)
+    if scores[count] < OVER_GAUSSIAN * silhouette(gaussian, count):
+        return []
+    log.warning("No gaps between clusters were found, so the count of %d is a rough guess.", count)
+    return [count]
 
 
 def _embed(

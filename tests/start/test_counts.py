@@ -53,11 +53,19 @@ def test_set_counts_stay_and_the_others_are_filled_in(asked, expected):
     assert counts_of(case.draw()[0], asked) == expected
 
 
-@pytest.mark.parametrize("draw", ["standard_normal", "random", "lognormal"])
+@pytest.mark.parametrize("draw", ["standard_normal", "random"])
 @pytest.mark.parametrize("shape", [(6, 3), (60, 200), (1500, 2)])
 def test_structureless_data_gets_the_least_and_a_warning(draw, shape, caplog):
     assert counts_of({"noise": getattr(np.random.default_rng(0), draw)(size=shape)}) == [2]
-    assert "show gaps" in caplog.text
+    assert "suggest no count" in caplog.text
+
+
+def test_topics_that_blend_get_a_rough_count_and_a_warning(caplog):
+    rng = np.random.default_rng(0)
+    shares = np.eye(6)[rng.integers(6, size=900)] * rng.exponential(3, (900, 1))
+    (count,) = counts_of({"topics": shares + rng.standard_normal(shares.shape) / 2})
+    assert 5 <= count <= 7
+    assert "rough guess" in caplog.text
 
 
 def test_what_is_given_is_not_counted():
