@@ -36,6 +36,8 @@ def _by_view(read: Callable[[CoClusters], Any]) -> Any:
 class MultiViewEstimator(BaseEstimator):
     """What MVMC and MVMCC share, which is all but their parameters."""
 
+    result_: Result
+
     labels_ = _fitted(lambda result: result.labels)
     confidence_ = _fitted(lambda result: result.dataset["confidence"].to_numpy())
     memberships_ = _fitted(lambda result: result.memberships)

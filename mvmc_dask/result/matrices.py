@@ -14,8 +14,8 @@ DENSE_BLOCK_ROWS = 2048
 ROW_BLOCK_ROWS = 65536
 
 
-def _rows(dataset: xr.Dataset, name: str, size: int = ROW_BLOCK_ROWS) -> da.Array:
-    return dataset[name].data.rechunk((size, *[-1] * (dataset[name].ndim - 1)))
+def _rows(dataset: xr.Dataset, name: str) -> da.Array:
+    return dataset[name].data.rechunk((ROW_BLOCK_ROWS, *[-1] * (dataset[name].ndim - 1)))
 
 
 def sample_basis(dataset: xr.Dataset, model: Model) -> da.Array:

@@ -240,7 +240,9 @@ class Result:
         order, permutations = list(order), [np.asarray(each, np.int32) for each in permutations]
         model = replace(self.model, solution=self.model.solution.relabelled(order, permutations))
         arrays = {name: self.dataset[name].data for name in ROW_VARIABLES if name in self.dataset}
-        arrays["confidence"] = arrays["confidence"].map_blocks(np.take, order, axis=1)
+        arrays["confidence"] = arrays["confidence"].map_blocks(
+            np.take, order, axis=1, meta=np.empty((0, 0), np.float32)
+        )
         if "memberships" in arrays:
             parts = self.model.solution.columns.clusters
             old = [

@@ -48,20 +48,19 @@ def _solve_shifted(
     inverse_diagonal = 1 / (weight * laplacian.diagonal()[:, None] + shifts)
     bends = laplacian @ x
     residual = load - weight * bends - shifts * x
-    direction, last_size = np.zeros_like(x), np.zeros(len(shifts))
+    direction, last_size = np.zeros_like(x), np.inf
     for _ in range(GRADIENT_STEPS):
         scaled = residual * inverse_diagonal
-        size = np.einsum("ij,ij->j", residual, scaled)
-        direction = scaled + _ratio(size, last_size) * direction
+        size = np.vdot(residual, scaled)
+        if size < np.finfo(float).tiny ** 0.5:  # solved, and the next lines would divide by zero
+            break
+        direction *= size / last_size
+        direction += scaled
         bent = laplacian @ direction
         image = weight * bent + shifts * direction
-        length = _ratio(size, np.einsum("ij,ij->j", direction, image))
+        length = size / np.vdot(direction, image)
         x += length * direction
         bends += length * bent
         residual -= length * image
         last_size = size
     return x, bends
-
-
-def _ratio(above: Array, below: Array) -> Array:
-    return np.divide(above, below, out=np.zeros_like(above), where=below > 0)

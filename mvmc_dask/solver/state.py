@@ -130,7 +130,7 @@ class Step:
 
     columns: Columns
     lambda2: float
-    # C·rotation solves (diag(shifts) + λ2 L) x = Z·load, column by column. None keeps C at zero.
+    # C·rotation is the x of λ2 L x + x·diag(shifts) = Z·load. None keeps C at zero.
     load: Array | None
     rotation: Array
     shifts: Array
