@@ -8,7 +8,10 @@ from mvmc_dask import __version__
 from mvmc_dask.cli.console import logging_to_stderr
 from mvmc_dask.cli.exits import exit_code_of, stopping_on_sigterm
 
-COMMANDS: tuple[str, ...] = ("ingest",)
+COMMANDS = (
+    *("demo", "ingest", "info", "fit", "evaluate", "predict", "export", "report"),
+    *("init", "run", "restore"),
+)
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 
-from mvmc_dask.errors import ClusterError, InputError
+from mvmc_dask.errors import BusyError, ClusterError, InputError
+from mvmc_dask.jobs import RejectedError
 from mvmc_dask.progress import log
 
 
@@ -64,6 +65,10 @@ def _explain(error: BaseException) -> tuple[Exit, str]:
             return Exit.BAD_INPUT, str(error)
         case ClusterError():
             return Exit.CLUSTER, str(error)
+        case RejectedError():
+            return Exit.REJECTED, str(error)
+        case BusyError():
+            return Exit.BUSY, str(error)
         case OSError():
             return Exit.STORAGE, f"could not read or write: {error}"
     return Exit.FAULT, f"unexpected {type(error).__name__}: {error}"
