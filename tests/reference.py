@@ -66,6 +66,7 @@ class Dense:
         self.views = co.get("views", [np.eye(self.n)] * self.h)
         self.targets = co.get("targets", [z0] * self.h)
         self.feature_labels = co.get("feature_labels")
+        self.levels = co.get("levels")
         self.metrics = [view @ view.T for view in self.views]
         self.u, self.sweeps = np.zeros((self.n, self.n)), 0
 
@@ -97,13 +98,14 @@ class Dense:
         if self.feature_labels is None:
             return profiles
 
-        def blocks():
-            members = np.eye(self.feature_labels[k].max() + 1)[self.feature_labels[k]]
-            return members.T @ profiles / members.sum(axis=0)[:, None]
-
         weights = np.sqrt(self.indicator(k).sum(axis=0))
-        self.feature_labels[k] = cdist(profiles * weights, blocks() * weights).argmin(axis=1)
-        return blocks()[self.feature_labels[k]]
+        items = np.column_stack([profiles * weights, self.levels[k]])
+        self.feature_labels[k] = cdist(items, self.feature_means(items, k)).argmin(axis=1)
+        return self.feature_means(profiles, k)[self.feature_labels[k]]
+
+    def feature_means(self, values, k):
+        members = np.eye(self.feature_labels[k].max() + 1)[self.feature_labels[k]]
+        return np.linalg.pinv(members) @ values
 
     def given_formula(self):
         centred = self.given - self.given.mean(axis=0)
@@ -169,6 +171,9 @@ class Dense:
         for k, d in enumerate(ds[1:]):
             total += p.alpha * np.sum((self.targets[k] - u - d) ** 2)
             total += np.sum((self.views[k].T @ (u + d) - self.bases[k] @ self.indicator(k).T) ** 2)
+            if self.levels is not None:
+                fitted = self.feature_means(self.levels[k], k)[self.feature_labels[k]]
+                total += np.sum((self.levels[k] - fitted) ** 2)
         return total
 
 

@@ -86,4 +86,4 @@ def _side(view: str, soft: Relaxed, cluster_means: Array) -> FeatureSide:
     assert soft.feature_memberships is not None
     labels = largest_entry(soft.feature_memberships)
     profiles = (cluster_means[:, : len(soft.data)] @ soft.data).T
-    return FeatureSide(view, labels, group_means(profiles, labels))
+    return FeatureSide(view, labels, group_means(profiles, labels), np.zeros(len(labels)))

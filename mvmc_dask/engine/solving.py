@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from mvmc_dask.arrays import Array
+from mvmc_dask.basis import ViewBasis
 from mvmc_dask.engine.blocks import Blocks
 from mvmc_dask.engine.inputs import Inputs
 from mvmc_dask.engine.moments import view_moments
@@ -18,7 +22,7 @@ from mvmc_dask.solver import (
     softened,
 )
 from mvmc_dask.start import Prepared, choose_start
-from mvmc_dask.variants import Checkerboards, start_co
+from mvmc_dask.variants import Checkerboards, RawBasis, start_co
 
 SOFT_PASSES = 10
 SOFT_STEPS = 5  # on the rows, in each pass
@@ -42,6 +46,7 @@ def solve(inputs: Inputs, groundwork: Groundwork, blocks: Blocks) -> Solved:
             groundwork.sample_views,
             {name: each.centred for name, each in moments.items()},
             next(iter(moments.values())).whitening,
+            [_levels(basis) for basis in groundwork.bases.values()],
             settings.n_feature_clusters,
             settings.seed,
         )
@@ -75,6 +80,13 @@ def solve(inputs: Inputs, groundwork: Groundwork, blocks: Blocks) -> Solved:
     tables["memberships"], factors, _ = relax(rows, factors, SOFT_PASSES, SOFT_STEPS)
     sides = [fit.features for fit in solution.fits]
     return Solved(with_soft_features(solution, sides, factors), tables)
+
+
+def _levels(basis: ViewBasis | RawBasis) -> Array:
+    """The feature means that a dense view's scaling takes away, in scaled units."""
+    if isinstance(basis, RawBasis) or basis.scaling.sparse:
+        return np.zeros(len(basis.loadings))
+    return basis.scaling.centre * basis.scaling.factor
 
 
 def with_soft_features(

@@ -77,6 +77,7 @@ class FeatureSide:
     view: str
     labels: Array
     block_means: Array  # S_v, feature clusters × sample clusters
+    levels: Array  # one more coordinate by which features are clustered; often all zero
     memberships: Array | None = None  # Q_v of the relaxed factorisation
     blocks: Array | None = None  # and its S_v
 

@@ -15,6 +15,8 @@ from mvmc_dask.solver import FeatureSide, Fit, fill_empty, group_means, matrix_p
 from mvmc_dask.variants.consensus import consensus_count
 
 RESTARTS = 10
+LEVEL_COST = 1.25  # how much worse the profiles may be fitted, if levels are to count
+LEVEL_NOISE = 0.1  # and the share of the levels' variance that may then lie within clusters
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Checkerboards:
     targets: list[Array]
     loadings: list[Array]  # M_v, for the scaled view divided by its spectral norm
     norms: list[float]  # that norm, over √n
+    levels: list[Array]  # the feature means that centring took away, in the units of M_v
     n_feature_clusters: list[int | None]
     seed: int
 
@@ -35,6 +38,7 @@ class Checkerboards:
         views: dict[str, Array],
         covariances: dict[str, Array],
         whitening: Array,
+        levels: list[Array],
         n_feature_clusters: list[int | None],
         seed: int,
     ) -> Self:
@@ -47,18 +51,41 @@ class Checkerboards:
         loadings = [covariances[name] @ whitening for name in views]
         norms = [float(np.sqrt(np.linalg.norm(each.T @ each, 2))) for each in loadings]
         scaled = [each / norm for each, norm in zip(loadings, norms, strict=True)]
-        return cls(list(views), targets, scaled, norms, n_feature_clusters, seed)
+        levels = [each / norm for each, norm in zip(levels, norms, strict=True)]
+        return cls(list(views), targets, scaled, norms, levels, n_feature_clusters, seed)
 
     def first(self, k: int, means: Array, shares: Array) -> Fit:
         loadings, target = self.loadings[k], self.targets[k]
         profiles = loadings @ (means @ target).T * np.sqrt(shares)
-        count = self.n_feature_clusters[k] or consensus_count(profiles, self.seed)
-        found = min(count, len(np.unique(profiles, axis=0)))
-        labels = KMeans(found, n_init=RESTARTS, random_state=self.seed).fit(profiles).labels_
-        labels = fill_empty(labels, np.zeros((len(labels), count)))
-        side = FeatureSide(self.views[k], labels, unset := np.empty(0))
+        labels, levels = self._first_features(profiles, self.levels[k], self.n_feature_clusters[k])
+        side = FeatureSide(self.views[k], labels, unset := np.empty(0), levels)
         fit = Fit(target, loadings.T @ loadings, unset, unset, side)
         return self.refit(k, fit, means @ target, shares)
+
+    def _first_features(
+        self, profiles: Array, levels: Array, count: int | None
+    ) -> tuple[Array, Array]:
+        """Feature labels, and the levels that took part in them.
+
+        Centring hides groups that differ mostly in level. But levels are often mere units, so they
+        count only if they follow clusters that fit the profiles about as well.
+        """
+        plain = self._cluster(profiles, count)
+        levels = levels - levels.mean()
+        if not levels.any():
+            return plain, levels
+        levels *= min(1, np.linalg.norm(profiles) / np.linalg.norm(levels))
+        labels = self._cluster(np.column_stack([profiles, levels]), count)
+        follow = _scatter(levels[:, None], labels) < LEVEL_NOISE * levels @ levels
+        if follow and _scatter(profiles, labels) <= LEVEL_COST * _scatter(profiles, plain):
+            return labels, levels
+        return plain, np.zeros_like(levels)
+
+    def _cluster(self, items: Array, count: int | None) -> Array:
+        count = count or consensus_count(items, self.seed)
+        found = min(count, len(np.unique(items, axis=0)))
+        labels = KMeans(found, n_init=RESTARTS, random_state=self.seed).fit(items).labels_
+        return fill_empty(labels, np.zeros((len(labels), count)))
 
     def refit(self, k: int, fit: Fit, means: Array, shares: Array) -> Fit:
         """One k-means step on the features, then the block means."""
@@ -67,6 +94,8 @@ class Checkerboards:
         profiles = loadings @ means.T
         blocks = group_means(profiles, side.labels)
         costs = blocks**2 @ shares - 2 * (profiles * shares) @ blocks.T
+        levels = side.levels[:, None]
+        costs += (levels - group_means(levels, side.labels).T) ** 2
         labels = costs.argmin(axis=1)
         if len(np.unique(labels)) < len(blocks):
             labels = side.labels
@@ -74,6 +103,10 @@ class Checkerboards:
         return replace(
             fit,
             pull=blocks[labels].T @ loadings,
-            offsets=np.bincount(labels) @ blocks**2,
-            features=FeatureSide(side.view, labels, blocks * self.norms[k]),
+            offsets=np.bincount(labels) @ blocks**2 + _scatter(levels, labels),
+            features=replace(side, labels=labels, block_means=blocks * self.norms[k]),
         )
+
+
+def _scatter(rows: Array, labels: Array) -> float:
+    return float(np.sum((rows - group_means(rows, labels)[labels]) ** 2))

@@ -119,7 +119,8 @@ def test_mvmc(tmp_path, penalties, groupings, with_given):
 
 
 def test_mvmcc(tmp_path):
-    raw, truth, _ = checkerboards(N, [3, 2], [3, 4], n_features=24, noise=1)
+    raw, truth, groups = checkerboards(N, [3, 2], [3, 4], n_features=24, noise=1)
+    levels = [each + np.linspace(0, 0.1, 24) for each in groups.values()]
     raw = {name: view - view.mean(axis=0) for name, view in raw.items()}
     views = {name: leading(view, 4) for name, view in raw.items()}
     features, labels, given = (
@@ -133,10 +134,12 @@ def test_mvmcc(tmp_path):
         views,
         {name: view.T @ features / N for name, view in raw.items()},
         matrix_power(features.T @ features / N, -0.5),
+        levels,
         [3, 4],
         seed=0,
     )
     solution = first_solution(features, labels, [3, 2], Penalties(), None, boards)
+    assert any(fit.features.levels.any() for fit in solution.fits)
     denoised = [reference.projector(features) @ view for view in raw.values()]
     dense = reference.Dense(
         reference.self_representation(features),
@@ -146,6 +149,7 @@ def test_mvmcc(tmp_path):
         Penalties(),
         views=[view / np.linalg.norm(view, 2) for view in denoised],
         targets=[reference.self_representation(view) for view in views.values()],
+        levels=[fit.features.levels for fit in solution.fits],
         feature_labels=[fit.features.labels for fit in solution.fits],
     )
     after = compare_sweeps(blocks, mean_degree, features, given, dense, solution, boards)

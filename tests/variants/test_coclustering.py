@@ -36,6 +36,13 @@ def test_feature_counts_that_are_not_given_are_chosen():
     assert MVMCC(6, random_state=0).fit(views).n_feature_clusters_ == [3, 7]
 
 
+def test_levels_that_are_mere_units_do_not_count():
+    views, _, features = checkerboards(2000, n_clusters=[6], n_feature_clusters=[4])
+    shifted = views["view0"] + np.random.default_rng(0).normal(size=120) * 100
+    found = MVMCC(6, 4, random_state=0).fit({"x": shifted}).feature_labels_["x"]
+    assert nmi(features["view0"], found) == pytest.approx(1)
+
+
 def test_block_means_follow_the_data(boards, model):
     view = boards[0]["view0"]
     by_sample = ((view - view.mean()) / view.std()).groupby(model.labels_[:, 0]).mean()
