@@ -12,7 +12,6 @@ from mvmc_dask.basis.rows import (
     SLAB_VALUES,
     lacking,
     row_keys,
-    slabs,
     surplus_repeats,
     zeros_per_row,
 )
@@ -26,7 +25,6 @@ from mvmc_dask.basis.spectrum import (
 
 MAX_DIRECTIONS = 96
 AUTOMATIC_DIRECTIONS = 64
-ROWS_PER_FEATURE = 8  # with fewer, a sample leaves the directions visibly noisy
 
 METHOD_NOTES = {
     "balanced": "features centred and brought to a similar spread",
@@ -44,7 +42,6 @@ class ViewBasis:
     loadings: Array  # features × directions
     offset: Array
     chance: float  # the variance that a score would reach if the features were independent
-    is_wide: bool
     notes: list[str]
 
     @property
@@ -56,7 +53,7 @@ class ViewBasis:
         """The scores of each row, all NaN where it lacks the view."""
         scores = np.empty((block.shape[0], self.loadings.shape[1]))
         if scores.size:
-            for rows, scaled, absent in self._scaled_slabs(block):
+            for rows, scaled, absent in self.scaled_slabs(block):
                 scores[rows] = scaled @ self.loadings - self.offset
                 scores[rows][absent] = np.nan
         return scores
@@ -64,7 +61,7 @@ class ViewBasis:
     def moments(self, block: Block) -> Array:
         """[X 1]ᵀ[scores 1] over the rows that have the view. Sum it over all blocks."""
         total = np.zeros(np.add(self.loadings.shape, 1))
-        for _, scaled, absent in self._scaled_slabs(block, 16):
+        for _, scaled, absent in self.scaled_slabs(block, 16):
             scores = np.column_stack([scaled @ self.loadings - self.offset, ~absent])
             scores[absent] = 0
             total[:-1] += scaled.T @ scores
@@ -89,7 +86,7 @@ class ViewBasis:
         chance = float(self.chance * old_variance / variances[0])
         return replace(self, loadings=loadings, offset=mean @ loadings, chance=chance)
 
-    def _scaled_slabs(self, block: Block, size: int = 1) -> Iterator[tuple[slice, Block, Array]]:
+    def scaled_slabs(self, block: Block, size: int = 1) -> Iterator[tuple[slice, Block, Array]]:
         sparse = self.scaling.sparse and not isinstance(block, np.ndarray)
         per_row = block.nnz / max(block.shape[0], 1) if sparse else block.shape[1]  # type: ignore[union-attr]
         step = max(MIN_SLAB_ROWS, int(size * SLAB_VALUES / max(per_row, 1)))
@@ -149,8 +146,7 @@ def fit_view(
     if clipped:
         notes.append(f"{100 * clipped:.2g}% of the values lay far out and were clipped")
     chance = float(chance_variance(spreads, n_rows) / variances[0])
-    is_wide = n_features * ROWS_PER_FEATURE > n_rows
-    return ViewBasis(fitted, directions, mean @ directions, chance, is_wide, notes)
+    return ViewBasis(fitted, directions, mean @ directions, chance, notes)
 
 
 def _without(sample: Block, dropped: Array) -> Block:
@@ -160,4 +156,4 @@ def _without(sample: Block, dropped: Array) -> Block:
 def _constant(n_features: int, choice: Choice) -> ViewBasis:
     empty = np.empty(0)
     scaling = Scaling(choice, False, empty, empty, empty, empty)
-    return ViewBasis(scaling, np.empty((n_features, 0)), empty, 0.0, False, [])
+    return ViewBasis(scaling, np.empty((n_features, 0)), empty, 0.0, [])

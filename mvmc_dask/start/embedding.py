@@ -1,50 +1,140 @@
 """The row-wise map from the views' scores to the joint features F."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mvmc_dask.arrays import Array
 from mvmc_dask.basis.spectrum import leading_eigenpairs
-from mvmc_dask.errors import InputError
+from mvmc_dask.start.curved import Pieces, find_pieces
+from mvmc_dask.start.screening import present
+
+FLOOR_PLACE = 1.75  # times the clusterings' total rank: where a view's spectrum counts as noise
+MAX_SIGNAL = 1e4  # over the floor; data without any noise would else have unbounded merit
+MIN_RELIABILITY = 0.2  # of a direction in a view's graph
+MAX_GRAPH_WIDTH = 32
+MAX_WIDTH = 96
+IMPUTING_RIDGE = 0.05
+
+
+@dataclass(frozen=True)
+class ViewMap:
+    """Takes scores to principal components whose variances are `signal`, in noise floors."""
+
+    mean: Array
+    axes: Array
+    signal: Array
+    pieces: Pieces | None
+
+    def components(self, scores: Array) -> Array:
+        if self.pieces is not None:
+            scores = np.hstack([scores, self.pieces.indicators(scores)])
+        return (scores - self.mean) @ self.axes
+
+    def denoised(self, components: Array) -> Array:
+        """The components above the floor, whitened, and shrunk by their share of noise."""
+        reliability = np.maximum(1 - 1 / self.signal[:MAX_GRAPH_WIDTH], 1e-6)
+        width = np.sum(reliability >= min(MIN_RELIABILITY, reliability[0] / 2))
+        return components[:, :width] * np.sqrt(reliability[:width] / self.signal[:width])
 
 
 @dataclass(frozen=True)
 class Embedding:
-    means: dict[str, Array]
-    maps: dict[str, Array]
+    views: dict[str, ViewMap]
     view_weights: dict[str, float]
-    joint: Array
-
-    def view_features(self, scores: dict[str, Array]) -> dict[str, Array]:
-        return {
-            name: np.nan_to_num(scores[name] - self.means[name]) @ matrix
-            for name, matrix in self.maps.items()
-        }
+    precision: Array  # of all views' components side by side, to impute the views a row lacks
+    joint: Array  # those components -> the joint directions
+    radii: Array  # their squares -> a row's squared distance from the mean
+    centre: Array
+    shape: Array
 
     def features(self, scores: dict[str, Array]) -> Array:
-        return np.hstack(list(self.view_features(scores).values())) @ self.joint
+        return (self._drawn_in(self._components(scores)) - self.centre) @ self.shape
+
+    def view_features(self, scores: dict[str, Array]) -> dict[str, Array]:
+        parts = np.split(self._components(scores), np.cumsum(self._widths)[:-1], axis=1)
+        return {
+            name: view.denoised(part)
+            for (name, view), part in zip(self.views.items(), parts, strict=True)
+        }
+
+    def followed_by(self, matrix: Array) -> "Embedding":
+        return replace(self, shape=self.shape @ matrix)
+
+    @property
+    def _widths(self) -> list[int]:
+        return [len(view.signal) for view in self.views.values()]
+
+    def _components(self, scores: dict[str, Array]) -> Array:
+        """All views side by side. A view that a row lacks is regressed on those it has."""
+        rows = _side_by_side(self.views, scores)
+        lacking = np.column_stack([~present(scores[name]) for name in self.views])
+        partial = np.flatnonzero(lacking.any(axis=1))
+        patterns, which = np.unique(lacking[partial], axis=0, return_inverse=True)
+        for number, pattern in enumerate(patterns):
+            gaps, members = np.repeat(pattern, self._widths), partial[which.ravel() == number]
+            slopes = np.linalg.solve(self.precision[gaps][:, gaps], self.precision[gaps][:, ~gaps])
+            rows[np.ix_(members, gaps)] = -rows[np.ix_(members, ~gaps)] @ slopes.T
+        return rows
+
+    def _drawn_in(self, components: Array) -> Array:
+        """Joint directions, with far rows drawn in so that they do not claim clusters."""
+        rows = components @ self.joint
+        return rows / (rows**2 @ self.radii + 1e-6)[:, None] ** 0.25
 
 
-def join(scores: dict[str, Array], rank: int, weights: dict[str, float] | None) -> Embedding:
-    means, maps, kept = {}, {}, {}
-    for name, rows in scores.items():
-        weight = (weights or {}).get(name, 1.0)
-        rows = rows[~np.isnan(rows).any(axis=1)].astype(np.float64)
-        if not rows.size or weight == 0:
-            continue
-        mean = rows.mean(axis=0)
-        values, vectors = leading_eigenpairs((rows - mean).T @ (rows - mean) / len(rows), 999)
-        if not len(values):
-            continue
-        index = round(1.75 * rank)
-        floor = values[index] if index < len(values) else values[-1] / 4
-        above = values > floor
-        gains = np.sqrt(weight * (1 - floor / values[above]) / values[above])
-        means[name], maps[name], kept[name] = mean, vectors[:, above] * gains, weight
-    if not maps:
-        raise InputError("No view varies between the samples, so there is nothing to cluster.")
-    parts = Embedding(means, maps, kept, np.empty(0)).view_features(scores)
-    stacked = np.hstack(list(parts.values()))
-    values, vectors = leading_eigenpairs(stacked.T @ stacked / len(stacked), max(4 * rank, 8))
-    return Embedding(means, maps, kept, vectors / np.sqrt(values[0]))
+def join(scores: dict[str, Array], view_weights: dict[str, float], rank: int) -> Embedding:
+    """The space to search for clusterings of this total rank.
+
+    A direction with s times the noise floor's variance gets variance s/(1 + s).
+    """
+    views = {name: _view_map(scores[name], rank) for name in view_weights}
+    empty = np.empty(0)
+    precision = _precision(_side_by_side(views, scores))
+    embedding = Embedding(views, view_weights, precision, empty, empty, empty, empty)
+    components = embedding._components(scores)
+
+    weights = np.repeat(list(view_weights.values()), embedding._widths)
+    covariance = components.T @ components / len(components) * np.outer(weights, weights)
+    signal, axes = leading_eigenpairs(covariance, min(2 * rank + 8, MAX_WIDTH))
+    radii = 1 / (1 + signal) / np.sum(signal / (1 + signal))
+    embedding = replace(embedding, joint=weights[:, None] * axes, radii=radii)
+
+    rows = embedding._drawn_in(components)
+    centre = rows.mean(axis=0)
+    rows -= centre
+    signal, axes = leading_eigenpairs(rows.T @ rows / len(rows), len(signal))
+    return replace(embedding, centre=centre, shape=axes / np.sqrt(1 + signal))
+
+
+def _view_map(scores: Array, rank: int) -> ViewMap:
+    rows = scores[present(scores)]
+    variances = _spectrum(rows)[0]
+    place = round(FLOOR_PLACE * rank)
+    floor = variances[place] if place < len(variances) else variances[-1] / 4
+    floor = max(floor, variances[0] / MAX_SIGNAL)
+    if (pieces := find_pieces(rows, floor)) is not None:
+        rows = np.hstack([rows, pieces.indicators(rows)])
+    variances, axes = _spectrum(rows)
+    return ViewMap(rows.mean(axis=0), axes / np.sqrt(floor), variances / floor, pieces)
+
+
+def _spectrum(rows: Array) -> tuple[Array, Array]:
+    centred = rows - rows.mean(axis=0)
+    return leading_eigenpairs(centred.T @ centred / len(rows), rows.shape[1])
+
+
+def _side_by_side(views: dict[str, ViewMap], scores: dict[str, Array]) -> Array:
+    return np.hstack([view.components(scores[name]) for name, view in views.items()])
+
+
+def _precision(components: Array) -> Array:
+    """From the rows that each pair of columns shares, with a ridge that grows as rows get few."""
+    seen = ~np.isnan(components)
+    filled = np.where(seen, components, 0)
+    marks = seen.astype(np.float32)
+    covariance = filled.T @ filled / np.maximum(marks.T @ marks, 1)
+    spread = np.outer(*[np.sqrt(covariance.diagonal())] * 2)
+    values, vectors = np.linalg.eigh(covariance / spread)
+    ridge = IMPUTING_RIDGE + len(covariance) / len(components)
+    return (vectors / (values.clip(0) + ridge)) @ vectors.T / spread

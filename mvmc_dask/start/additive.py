@@ -1,0 +1,134 @@
+"""The model that the search fits: a row is the sum of one effect per clustering, plus noise.
+
+The noise has one full covariance, so a tight split in a faint direction outranks a loose one in
+a strong direction. Rows come scaled so that their covariance plus a ridge is the identity.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Self
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+
+from mvmc_dask.arrays import Array
+from mvmc_dask.start.kmeans import one_hot
+
+COUPLING = 0.75  # below 1, two clusterings cannot hold each other in place with opposite errors
+SETTLED = 0.002  # the share of rows that may still move
+
+
+@dataclass(frozen=True)
+class Edges:
+    """The neighbour graphs' edges, with weights that sum to 1."""
+
+    heads: Array
+    tails: Array
+    weights: Array
+
+
+@dataclass(frozen=True)
+class Problem:
+    rows: Array
+    counts: list[int]
+    given: Array  # centred and white; it may have no columns
+    edges: Edges | None = None
+    aversion: float = 1.0  # to dependence between clusterings, relative to the default
+
+    @cached_property
+    def parts(self) -> list[slice]:
+        """Where each clustering stands among the effects. The given columns come first."""
+        return [slice(*e) for e in pairwise(accumulate(self.counts, initial=self.given.shape[1]))]
+
+    @cached_property
+    def owners(self) -> Array:
+        """The clustering of each effect, or -1 for a given column."""
+        return np.repeat(np.arange(-1, len(self.counts)), [self.given.shape[1], *self.counts])
+
+    @cached_property
+    def ridge(self) -> Array:
+        return np.eye(self.rows.shape[1]) - self.rows.T @ self.rows / len(self.rows)
+
+
+class Clusterings:
+    """Labels (h, n) with the moments of [rows, given, indicators], updated as rows move."""
+
+    def __init__(self, problem: Problem, labels: Array) -> None:
+        self.problem, self.labels = problem, labels.copy()
+        self.width = problem.rows.shape[1]
+        indicators = map(one_hot, labels, problem.counts)
+        self.table = np.hstack([problem.rows, problem.given, *indicators])
+        self.design = self.table[:, self.width :]
+        self.moments = self.design.T @ self.table / len(self.table)
+        self.cross, self.gram = self.moments[:, : self.width], self.moments[:, self.width :]
+
+    def relabel(self, k: int, labels: Array) -> int:
+        """Replace clustering k, and return how many rows moved."""
+        moved = np.flatnonzero(labels != self.labels[k])
+        part, count, n_rows = self.problem.parts[k], self.problem.counts[k], len(labels)
+        change = one_hot(labels[moved], count) - one_hot(self.labels[k, moved], count)
+        self.moments[part] += change.T @ self.table[moved] / n_rows
+        self.design[moved, part] += change
+        self.gram[:, part] = self.gram[part].T
+        self.gram[part, part] = np.diag(np.bincount(labels, minlength=count) / n_rows)
+        self.labels[k] = labels
+        return len(moved)
+
+    def shares(self, k: int) -> Array:
+        return self.gram.diagonal()[self.problem.parts[k]]
+
+    def effects(self, coupling: float = COUPLING) -> Array:
+        """Each cluster's mean, once `coupling` of the other clusterings' effects is taken out."""
+        owners = self.problem.owners
+        gram = np.where(owners[:, None] == owners, self.gram, coupling * self.gram)
+        return solve(gram, self.cross)
+
+    def left_for(self, *kept: int, coupling: float = COUPLING) -> Array:
+        """The rows less the effects of the given columns and of all clusterings but `kept`."""
+        effects = coupling * self.effects(coupling)
+        for k in kept:
+            effects[self.problem.parts[k]] = 0
+        return self.problem.rows - self.design @ effects
+
+    def discriminant(self, k: int, coupling: float = COUPLING) -> tuple[Array, Array, Array]:
+        """Clustering k's centres, the noise covariance around them, and the others' effects."""
+        part = self.problem.parts[k]
+        effects = self.effects(coupling)
+        removed = coupling * effects
+        removed[part] = effects[part]
+        overlap = removed.T @ self.cross
+        noise = np.eye(self.width) - overlap - overlap.T + removed.T @ self.gram @ removed
+        removed[part] = 0
+        return effects[part], noise, removed
+
+    def refine(self, rounds: int, coupling: float = COUPLING, euclidean: bool = False) -> Self:
+        """Give rows to their nearest centres, in the metric of the noise unless `euclidean`."""
+        for _ in range(rounds):
+            moved = 0
+            for k, part in enumerate(self.problem.parts):
+                centres, noise, others = self.discriminant(k, coupling)
+                slopes = centres.T if euclidean else solve(noise, centres.T)
+                shifts = -others @ slopes
+                shifts[part] = -0.5 * (centres.T * slopes).sum(axis=0)
+                labels = (self.table @ np.vstack([slopes, shifts])).argmax(axis=1)
+                if np.bincount(labels, minlength=len(centres)).all():
+                    moved += self.relabel(k, labels)
+            if moved <= SETTLED * len(self.table):
+                break
+        return self
+
+
+def solve(covariance: Array, right: Array) -> Array:
+    """For a small positive semi-definite matrix. LAPACK is called directly, to spare the checks."""
+    steadied = covariance.copy()
+    steadied.flat[:: len(steadied) + 1] += 1e-9
+    return dposv(steadied, right)[1]
+
+
+def squared_gaps(centres: Array, noise: Array) -> Array:
+    """The Mahalanobis distances between centres, squared, and infinite on the diagonal."""
+    products = centres @ solve(noise, centres.T)
+    gaps = products.diagonal()[:, None] + products.diagonal() - 2 * products
+    np.fill_diagonal(gaps, np.inf)
+    return gaps

@@ -1,0 +1,99 @@
+"""Which views take part: not the constant ones, pure noise, or copies of another."""
+
+import numpy as np
+
+from mvmc_dask.arrays import Array
+from mvmc_dask.basis import ViewBasis
+from mvmc_dask.basis.spectrum import leading_eigenpairs
+from mvmc_dask.errors import InputError
+
+SCREEN_ROWS = 4096
+CHANCE_MARGIN = 1.1
+SHAPE_LIMIT = 25.0  # for the Jarque-Bera statistic, which is about χ² with 2 degrees of freedom
+LINKED_SCORES = 8
+COPY_RESIDUE = 1e-6
+
+
+def screen(
+    bases: dict[str, ViewBasis], scores: dict[str, Array], view_weights: dict[str, float] | None
+) -> tuple[dict[str, float], list[str]]:
+    """The weights of the views to keep, the largest being 1, and a note on each one left out."""
+    weights = {name: (view_weights or {}).get(name, 1.0) for name in scores}
+    reasons = {name: "its weight is 0" for name, weight in weights.items() if weight == 0}
+    reasons |= {name: "it does not vary" for name in scores if not _varies(scores[name])}
+    kept = {name: scores[name][:SCREEN_ROWS] for name in scores if name not in reasons}
+    if not kept:
+        raise InputError(
+            "No view with a weight above 0 varies between the samples, so there is nothing to "
+            f"cluster. Check the values of: {', '.join(scores)}."
+        )
+    # A view that the user has weighted is wanted, whatever it looks like.
+    optional = [name for name in kept if name not in (view_weights or {})]
+    for name in reversed(optional):
+        for other in kept:
+            if other != name and _is_copy(kept[name], kept[other]):
+                reasons[name] = f"it is a linear copy of view {other!r}"
+                del kept[name]
+                break
+    noise = [
+        name
+        for name in optional
+        if name in kept
+        and _is_shapeless(bases[name], scores[name])
+        and not any(_are_linked(kept[name], kept[other]) for other in kept if other != name)
+    ]
+    if len(noise) < len(kept):
+        reasons |= dict.fromkeys(noise, "it looks like noise (give it a weight to keep it)")
+    largest = max(weight for name, weight in weights.items() if name not in reasons)
+    return (
+        {name: weight / largest for name, weight in weights.items() if name not in reasons},
+        [f"View {name!r} was left out: {reason}." for name, reason in reasons.items()],
+    )
+
+
+def present(scores: Array) -> Array:
+    """Which rows have the view."""
+    return ~np.isnan(scores[:, 0])
+
+
+def _varies(scores: Array) -> bool:
+    return scores.size > 0 and present(scores).any() and np.ptp(scores[present(scores), 0]) > 0
+
+
+def _white(rows: Array) -> Array:
+    rows = rows - rows.mean(axis=0)
+    values, vectors = leading_eigenpairs(rows.T @ rows / len(rows), rows.shape[1])
+    return rows @ (vectors / np.sqrt(values))
+
+
+def _is_copy(view: Array, other: Array) -> bool:
+    rows = present(view)
+    if (rows & ~present(other)).any() or rows.sum() < other.shape[1] + 10:
+        return False
+    target, source = view[rows][:512], _white(other[rows][:512])
+    explained = np.sum((source.T @ target / len(target)) ** 2)
+    return bool(explained > (1 - COPY_RESIDUE) * target.var(axis=0).sum() > 0)
+
+
+def _is_shapeless(basis: ViewBasis, scores: Array) -> bool:
+    """No more correlated than independent features are, and Gaussian in every direction."""
+    if basis.chance * CHANCE_MARGIN < 1:
+        return False
+    if basis.scaling.sparse:  # its scores have long tails even then
+        return True
+    rows = _white(scores[present(scores)])
+    squares = rows * rows
+    skewness, kurtosis = (squares * rows).mean(axis=0), (squares * squares).mean(axis=0) - 3
+    return bool(np.max(len(rows) * (skewness**2 + kurtosis**2 / 4) / 6) < SHAPE_LIMIT)
+
+
+def _are_linked(view: Array, other: Array) -> bool:
+    """Whether the leading scores of two views correlate more than by chance."""
+    both = present(view) & present(other)
+    n_rows = int(both.sum())
+    width = min(LINKED_SCORES, n_rows // 10)
+    if width == 0:
+        return False
+    left, right = _white(view[both, :width]), _white(other[both, :width])
+    chance = (np.sqrt(left.shape[1]) + np.sqrt(right.shape[1]) + 1.5) / np.sqrt(n_rows)
+    return bool(np.linalg.svd(left.T @ right / n_rows, compute_uv=False).max(initial=0) > chance)
