@@ -53,6 +53,15 @@ class MultiViewEstimator(BaseEstimator):
     view_shares_ = _fitted(lambda result: result.view_shares)
     notes_ = _fitted(lambda result: result.notes)
 
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if not hasattr(self, "result_"):
+            return super()._repr_mimebundle_(**options)
+        return {"text/plain": repr(self), "text/html": self.result_._repr_html_()}
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        return self.result_._repr_html_ if hasattr(self, "result_") else super()._repr_html_
+
     def fit(
         self,
         views: Any,

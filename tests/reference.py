@@ -45,8 +45,9 @@ def hsic(first, second):
 def conjugate_gradients(u, load, left, right):
     """A few steps toward left·U + U·right = load, preconditioned by the diagonal of `right`."""
     residual, direction, last = load - left @ u - u @ right, 0, np.inf
+    values, vectors = np.linalg.eigh(left)
     for _ in range(GRADIENT_STEPS):
-        scaled = solve_sylvester(left, np.diag(right.diagonal()), residual)
+        scaled = vectors @ (vectors.T @ residual / (values[:, None] + right.diagonal()))
         size = np.sum(residual * scaled)
         direction = scaled + size / last * direction
         image = left @ direction + direction @ right

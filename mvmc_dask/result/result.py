@@ -62,6 +62,11 @@ class Result:
     def __repr__(self) -> str:
         return f"<Result: {self.dataset.sizes['sample']:,} samples, clusters {self.n_clusters}>"
 
+    def _repr_html_(self) -> str:
+        from mvmc_dask.report import notebook_html  # which builds on this module
+
+        return notebook_html(self)
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy holds its own rows, as the work folder goes when the original does."""
         rows = self.dataset.compute()

@@ -118,9 +118,11 @@ def test_mvmc(tmp_path, penalties, groupings, with_given):
     compare_sweeps(blocks, mean_degree, features, given, dense, solution, Centres())
 
 
-def test_mvmcc(tmp_path):
-    raw, truth, groups = checkerboards(N, [3, 2], [3, 4], n_features=24, noise=1)
-    levels = [each + np.linspace(0, 0.1, 24) for each in groups.values()]
+def test_mvmcc(tmp_path, monkeypatch):
+    for limit in ("LEVEL_COST", "LEVEL_NOISE"):  # so that the levels take part
+        monkeypatch.setattr(f"mvmc_dask.variants.checkerboards.{limit}", np.inf)
+    raw, truth, _ = checkerboards(N, [3, 2], [3, 4], n_features=24, noise=1)
+    levels = [view.mean(axis=0) for view in raw.values()]
     raw = {name: view - view.mean(axis=0) for name, view in raw.items()}
     views = {name: leading(view, 4) for name, view in raw.items()}
     features, labels, given = (
