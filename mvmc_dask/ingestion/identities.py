@@ -1,6 +1,7 @@
 """Comparing long lists of ids through their hashes, at a few dozen bytes for each sample."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 
 import numpy as np
@@ -19,7 +20,8 @@ def loose(name: str) -> str:
 
     A mark between digits still counts, or 1-11 would be 11-1.
     """
-    return _PUNCTUATION.sub("", _BETWEEN_DIGITS.sub("\0", _R_PREFIX.sub("", name.casefold())))
+    name = _R_PREFIX.sub("", unicodedata.normalize("NFKC", name).casefold())
+    return _PUNCTUATION.sub("", _BETWEEN_DIGITS.sub("\0", name))
 
 
 def respelled(ids: Array, spelling: Callable[[str], str]) -> Array:

@@ -10,6 +10,7 @@ from mvmc_dask.ingestion.identities import loose, positions, repeated, respelled
 from mvmc_dask.ingestion.options import IngestOptions
 from mvmc_dask.readers.contents import TEXT, Part, listed
 from mvmc_dask.readers.matrix import Scratch, taken
+from mvmc_dask.readers.names import UNNAMED
 
 
 @dataclass
@@ -22,6 +23,11 @@ class Joined:
 
 def join(parts: list[Part], options: IngestOptions, scratch: Scratch) -> Joined:
     """Rearranges `parts` in place. The first view sets the order and the spelling of the ids."""
+    for part in parts:
+        # Row numbers that start again, as after pandas.concat or in Dask's files, name nothing.
+        numbered = part.ids is not None and part.id_name and part.id_name in UNNAMED
+        if numbered and np.strings.isdigit(part.ids).all() and len(repeated(part.ids)):  # type: ignore[arg-type]
+            part.ids = None
     views = [part for part in parts if part.matrix]
     named = [part for part in views if part.ids is not None]
     in_order = options.join == "position"
@@ -65,7 +71,28 @@ def join(parts: list[Part], options: IngestOptions, scratch: Scratch) -> Joined:
         if rows is not None and not np.array_equal(rows, np.arange(len(part))):
             part.annotations = {k: _gathered(v, rows) for k, v in part.annotations.items()}
             part.matrix = taken(part.matrix, rows, scratch) if part.matrix else None
+    if (in_order or not named) and not options.join:
+        _check_order(parts)
     return joined
+
+
+def same_values(first: Array, second: Array) -> bool:
+    comparable = (first.dtype == TEXT) == (second.dtype == TEXT)
+    return comparable and np.array_equal(first, second, equal_nan=first.dtype != TEXT)
+
+
+def _check_order(parts: list[Part]) -> None:
+    """A column that two files have in different orders shows that their rows do not pair up."""
+    seen: dict[str, Part] = {}
+    for part in parts:
+        for name, ours in part.annotations.items():
+            theirs = seen.setdefault(name, part).annotations[name]
+            if not same_values(ours, theirs) and same_values(np.sort(ours), np.sort(theirs)):
+                raise InputError(
+                    f"{seen[name].where} and {part.where} have no sample ids, and list {name!r} "
+                    "in different orders. Name the ids with --id-column, or give --join position "
+                    "if the rows do pair up"
+                )
 
 
 def _check_ids(part: Part) -> None:

@@ -75,8 +75,8 @@ def _by_names(part: Part, every: list[Part], sides: dict) -> tuple[Side, str] | 
         return None
     look, sure = _look(part)
 
-    def shared(own: set[str], settled: bool) -> bool:
-        others = [sides[id(p)] for p in every if p is not part and p.settled == settled]
+    def shared(own: set[str], settled: bool, among: slice = slice(2)) -> bool:
+        others = [sides[id(p)][among] for p in every if p is not part and p.settled == settled]
         return any(
             len(own & theirs) > 0.2 * min(len(own), len(theirs))
             for both in others
@@ -88,11 +88,12 @@ def _by_names(part: Part, every: list[Part], sides: dict) -> tuple[Side, str] | 
         by_rows, by_columns = shared(rows, settled), shared(columns, settled)
         if by_rows == by_columns or (sure and not settled):
             continue
-        if by_columns and not settled:
+        if by_columns and not settled and not shared(columns, settled, slice(1)):
             # Two batches of samples share their column names too.
             if part.ids is None or part.counts_rows:
                 continue
-            if look == "rows" and part.id_name not in names.UNNAMED:
+            another_turns = any(not p.settled and _look(p) == ("columns", True) for p in every)
+            if look == "rows" and part.id_name not in names.UNNAMED and not another_turns:
                 raise _ask(part, "another file has the same column names and other row names")
         return "rows" if by_rows else "columns", "its ids match another file's"
     if look is None:
@@ -102,13 +103,14 @@ def _by_names(part: Part, every: list[Part], sides: dict) -> tuple[Side, str] | 
         )
     if part.features is None and look == "rows" and part.counts_rows:
         return None
-    return look, "by the names" if sure else "the usual layout; --samples-in columns turns it"
+    plain = sure or part.id_name in names.SAMPLE_ID
+    return look, "by the names" if plain else "the usual layout; --samples-in columns turns it"
 
 
 def _look(part: Part) -> tuple[Side | None, bool]:
     """The side that the names suggest, if any, and whether they leave no doubt."""
     rows, columns = (
-        [] if labels is None else labels[:: max(1, len(labels) // 200)].tolist()
+        list[str]() if labels is None else labels[:: max(1, len(labels) // 200)].tolist()
         for labels in (part.ids, part.features)
     )
     for_rows = (names.SAMPLE_NAME.share(rows) > 0.7) + (names.FEATURE_NAME.share(columns) > 0.7)
@@ -118,18 +120,19 @@ def _look(part: Part) -> tuple[Side | None, bool]:
     of_samples = part.id_name in names.SAMPLE_ID
     if part.ids is None or part.counts_rows:  # s1, s2... are as often sensors as samples
         against = bool(columns) and all(len(n) > 6 and n in names.SAMPLE_NAME for n in columns)
-    elif of_samples and not for_rows and _is_serial(rows):
-        for_rows = 1
+
     if for_rows != against + of_features:
-        if of_features and not against and not _is_serial(columns):
-            return None, False  # genes or compounds may be what is to be clustered
+        if part.id_name in names.FEATURE_OR_SAMPLE_ID and not against and not _is_serial(columns):
+            return None, False
         return "rows" if for_rows > against + of_features else "columns", True
     if of_features:
         return None, False
-    if rows and columns and not _is_serial(rows) and part.id_name not in ("name", "Name"):
+    if rows and columns and not for_rows and not _is_serial(rows):
         numbered = sum(name[-1:].isdigit() for name in columns) > 0.9 * len(columns)
-        symbols = sum(bool(_SYMBOL.fullmatch(name)) for name in rows) > 0.8 * len(rows)
-        if not for_rows and (numbered or (symbols and not of_samples)):
+        symbols = sum(bool(_SYMBOL.fullmatch(name)) for name in rows) > 0.6 * len(rows)
+        if (symbols and (numbered or not of_samples)) or (
+            numbered and part.id_name in names.UNNAMED
+        ):
             return None, False
     return "rows", False
 

@@ -12,16 +12,17 @@ from pydantic import TypeAdapter, ValidationError
 from mvmc_dask import store as stores
 from mvmc_dask.arrays import Array
 from mvmc_dask.errors import InputError
-from mvmc_dask.ingestion.joining import Joined, join
+from mvmc_dask.ingestion.joining import Joined, join, same_values
 from mvmc_dask.ingestion.options import IngestOptions, Source, Sources
 from mvmc_dask.ingestion.orientation import orient
-from mvmc_dask.ingestion.sources import files_of, read_source
+from mvmc_dask.ingestion.sources import files_of, read_sources
 from mvmc_dask.ingestion.summary import Gaps, Summary, ViewSummary
 from mvmc_dask.progress import stage
+from mvmc_dask.readers.cells import numbers_among
 from mvmc_dask.readers.contents import Part, listed
 from mvmc_dask.readers.files import MAX_FEATURES
 from mvmc_dask.readers.formats import blaming
-from mvmc_dask.readers.matrix import Scratch, with_columns
+from mvmc_dask.readers.matrix import Scratch, with_columns, with_gaps
 from mvmc_dask.readers.matrix_market import companions
 from mvmc_dask.readers.names import matches
 from mvmc_dask.readers.options import ReadOptions
@@ -45,15 +46,9 @@ def ingest(
     """
     sources, options = _validated(sources, options, more_options)
     stores.check_target(store, "views")
-    listing = [(source, files_of(source), False) for source in sources]
-    listing += [(source, files_of(source), True) for source in options.annotations]
     with Scratch(_work_dir(store, options)) as scratch:
         with stage("read the sources"):
-            found, notes = [], []
-            for source, files, only_notes in listing:
-                more_parts, more_notes = read_source(source, files, options, scratch, only_notes)
-                found += more_parts
-                notes += more_notes
+            found, notes = read_sources(sources, options, scratch)
             if not any(part.matrix for part, _ in found):
                 raise InputError(
                     f"{found[0][0].where} has no numeric features, so there is no view. "
@@ -61,6 +56,9 @@ def ingest(
                     + "Check --separator and --decimal, or make features of text with --encode"
                 )
             orient(found, scratch, notes)
+            for part, own in found:
+                if part.matrix and (codes := numbers_among(own.missing)):
+                    part.matrix = with_gaps(part.matrix, codes)
             parts = [view for part, own in found for view in _split(part, own, notes)]
             _check_views(parts)
             joined = join(parts, options, scratch)
@@ -184,10 +182,8 @@ def _annotations(parts: list[Part], notes: list[str]) -> dict[str, Array]:
     for part in parts:
         for given, column in part.annotations.items():
             name = base = _storable(given.removeprefix("label_") or given)
-            same = columns.get(name)
-            if same is not None and same.dtype == column.dtype:
-                if np.array_equal(same, column, equal_nan=column.dtype.kind == "f"):
-                    continue
+            if name in columns and same_values(columns[name], column):
+                continue
             number = 1
             while name.casefold() in taken:
                 name = f"{base}_{(number := number + 1)}"

@@ -2,6 +2,7 @@
 
 import glob
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -9,10 +10,11 @@ from mvmc_dask import store
 from mvmc_dask.errors import InputError
 from mvmc_dask.ingestion.options import IngestOptions, Source
 from mvmc_dask.ingestion.orientation import orient
-from mvmc_dask.readers.contents import Contents, Part, as_text, listed
+from mvmc_dask.readers.contents import TEXT, Contents, Part, as_text, listed
 from mvmc_dask.readers.files import File, natural_order
 from mvmc_dask.readers.formats import read_file
 from mvmc_dask.readers.matrix import Scratch, stacked
+from mvmc_dask.readers.names import ANNOTATION_TABLE
 from mvmc_dask.readers.options import ReadOptions
 
 # The other shared options describe views, and would misread an annotation table.
@@ -21,8 +23,12 @@ _FOR_ANNOTATIONS = {"encoding", "missing", "id_column", "no_ids"}
 
 def files_of(source: Source) -> list[File]:
     shown = store.redact(source.path)
-    local = store.is_local(source.path.removeprefix("file://"))
-    fs, path = store.filesystem(store.absolute_url(source.path))
+    url = source.path.removeprefix("file://")
+    # Links are not resolved: the format and a 10x matrix's companions go by the name as given.
+    local = store.is_local(url)
+    fs, path = store.filesystem(
+        str(Path(url).expanduser().absolute()) if local else url.rstrip("/")
+    )
     if fs.exists(path):
         return [File(fs, path, shown)]
     if not glob.has_magic(path):
@@ -32,10 +38,43 @@ def files_of(source: Source) -> list[File]:
     return [File(fs, p, p if local else store.redact(fs.unstrip_protocol(p))) for p in paths]
 
 
-def read_source(
-    source: Source, files: list[File], shared: IngestOptions, scratch: Scratch, only_notes: bool
+def read_sources(
+    sources: list[Source], shared: IngestOptions, scratch: Scratch
 ) -> tuple[list[tuple[Part, ReadOptions]], list[str]]:
     """The parts, each with the options that hold for it, and the readers' notes."""
+    views, tables = ([(s, files_of(s)) for s in some] for some in (sources, shared.annotations))
+    # Without a name, each file of a glob is a source of its own.
+    views = [
+        (s, some) for s, files in views for some in ([files] if s.name else [[f] for f in files])
+    ]
+    read = [_read(source, files, shared, scratch, False) for source, files in views]
+    describing = [
+        i
+        for i, (source, files) in enumerate(views)
+        if not source.name and _only_describes(files[0], read[i][0])
+    ]
+    if len(describing) < sum(any(part.matrix for part, _ in parts) for parts, _ in read):
+        for i in describing:
+            read[i] = _read(*views[i], shared, scratch, True)
+            read[i][1].append(
+                f"{views[i][1][0].name}: read as annotations; as NAME=PATH it would be a view"
+            )
+    read += [_read(source, files, shared, scratch, True) for source, files in tables]
+    return [pair for parts, _ in read for pair in parts], [n for _, notes in read for n in notes]
+
+
+def _only_describes(file: File, parts: list[tuple[Part, ReadOptions]]) -> bool:
+    """Whether a table is one of labels or metadata, whose numbers must not become a view."""
+    (part, options), *more = parts
+    if more or part.matrix is None or part.features is None or part.settled or options.split:
+        return False
+    texts = sum(column.dtype == TEXT for column in part.annotations.values())
+    return file.stem in ANNOTATION_TABLE or texts > max(4, len(part.features))
+
+
+def _read(
+    source: Source, files: list[File], shared: IngestOptions, scratch: Scratch, only_notes: bool
+) -> tuple[list[tuple[Part, ReadOptions]], list[str]]:
     options = source.over(shared, _FOR_ANNOTATIONS if only_notes else None)
     found = [read_file(file, options, scratch, only_notes) for file in files]
     notes = [f"{f.name}: {n}" for f, one in zip(files, found, strict=True) for n in one.notes]
@@ -44,7 +83,8 @@ def read_source(
             one.parts = [_as_annotations(part) for part in one.parts]
             one.parts = [part for part in one.parts if part.annotations]
         if not one.parts:
-            raise InputError(f"{file} holds no {'annotations' if only_notes else 'usable array'}")
+            lacking = "annotations" if only_notes else "array of real numbers"
+            raise InputError(". ".join([f"{file} holds no {lacking}", *one.notes]))
     if source.name and len(files) > 1:
         notes = [*notes[: len(found[0].notes)], f"{source.name}: {len(files)} files, stacked"]
         found = [_stack(found, source, options, scratch, notes)]

@@ -33,7 +33,8 @@ class Gaps:
         self.by_feature: Any = 0
 
     def count(self, block: Block) -> None:
-        view, values = self.view, block.data if sp.issparse(block) else block
+        view = self.view
+        values: Any = block.data if sp.issparse(block) else block
         absent = 0
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             view.infinite_values += int(np.isinf(values).sum())
@@ -69,8 +70,9 @@ class Summary:
 
     def to_text(self) -> str:
         action = "Wrote" if self.written else "Dry run; would write"
-        views = f"{len(self.views)} views, joined {self.joined}" if self.views.keys() else ""
-        views = views if len(self.views) > 1 else "1 view"
+        views = (
+            f"{len(self.views)} views, joined {self.joined}" if len(self.views) > 1 else "1 view"
+        )
         lines = [f"{action} {self.store}: {self.n_samples:,} samples, {views}"]
         for name, view in self.views.items():
             kind = f"{'sparse ' * view.sparse}{view.dtype}"

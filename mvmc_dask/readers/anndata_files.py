@@ -38,9 +38,9 @@ def read_group(root: Any, file: File, options: ReadOptions, scratch: Scratch) ->
         found.parts.append(_annotations(_frame(root["obs"]), file, options))
     else:
         groups = {file.stem: root}
-    layers = [*(key for g in groups.values() for key in g.get("layers", []))]
-    layers += ["raw"] * any("raw" in group and "X" in group["raw"] for group in groups.values())
-    entries = [key for group in groups.values() for key in _obsm(group)]
+    layers = [key for group in groups.values() for key in _members(group, "layers")]
+    layers += ["raw"] * any("X" in _members(group, "raw") for group in groups.values())
+    entries = [key for group in groups.values() for key in _members(group, "obsm")]
     for kind, asked, known in (("layer", [options.layer], layers), ("obsm", options.obsm, entries)):
         if absent := [name for name in asked if name and name not in known]:
             raise InputError(
@@ -51,8 +51,9 @@ def read_group(root: Any, file: File, options: ReadOptions, scratch: Scratch) ->
     return found
 
 
-def _obsm(group: Any) -> dict[str, Any]:
-    entries = group.get("obsm", {})
+def _members(group: Any, name: str) -> dict[str, Any]:
+    """Empty also where anndata wrote a null in place of the group."""
+    entries = group.get(name, {})
     return {key: entries[key] for key in entries} if hasattr(entries, "keys") else {}
 
 
@@ -61,9 +62,9 @@ def _read_modality(
 ) -> None:
     obs = _annotations(_frame(group["obs"]), file, options)
     entry, var = "X", "var"
-    if options.layer and options.layer in group.get("layers", []):
+    if options.layer in _members(group, "layers"):
         entry = f"layers/{options.layer}"
-    elif options.layer == "raw" and "raw" in group:
+    elif options.layer == "raw" and "X" in _members(group, "raw"):
         entry, var = "raw/X", "raw/var"
     elif options.layer:
         found.notes.append(f"{name} has no layer {options.layer!r}, so its X is read")
@@ -79,8 +80,8 @@ def _read_modality(
     if entry in group and getattr(group[entry], "shape", True) and "X" not in options.exclude:
         place = group[entry].name.lstrip("/")
         add(name, place, _matrix(group[entry], file, scratch), _frame(group[var]).index)
-    left_out = [f"layers/{key}" for key in group.get("layers", []) if key != options.layer]
-    for key, node in _obsm(group).items():
+    left_out = [f"layers/{key}" for key in _members(group, "layers") if key != options.layer]
+    for key, node in _members(group, "obsm").items():
         is_table = node.attrs.get("encoding-type") == "dataframe"
         measured = key in _MEASURED or (is_table and key not in _DERIVED and key[0] != "_")
         wanted = key in options.obsm if options.obsm else measured
@@ -99,7 +100,8 @@ def _read_modality(
             add(view, f"obsm/{key}", from_array(values), numbers.columns)
     if left_out:
         found.notes.append(
-            f"{name}: not read as views: {listed(left_out, 8)}; --layer and --obsm choose them"
+            f"{name}: " * (name != file.stem)
+            + f"not read as views: {listed(left_out, 8)}; --layer and --obsm choose them"
         )
     if obs.annotations:
         found.parts.append(obs)
@@ -126,7 +128,7 @@ def _frame(node: Any) -> pd.DataFrame:
         warnings.simplefilter("ignore")  # about files from R and from older versions
         table = read_elem(node)
     if isinstance(table, np.ndarray):  # a record array, before anndata 0.7
-        return pd.DataFrame(table).set_index(table.dtype.names[0])  # type: ignore[index]
+        return pd.DataFrame(table).set_index(table.dtype.names[0])
     return table
 
 

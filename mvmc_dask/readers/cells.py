@@ -1,8 +1,9 @@
 """How numbers and gaps are spelled in a table's cells."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
+
+import pandas as pd
 
 from mvmc_dask.errors import InputError
 from mvmc_dask.readers.options import ReadOptions
@@ -20,7 +21,7 @@ GAPS = TEXT_GAPS | {
 _SPACES = " \u00a0\u202f'’"
 # Wider than what is parsed, so that "12%" is reported as a bad number, not taken for a label.
 _NUMBER_LIKE = re.compile(
-    rf"[-+−(]?[$€£]?\s?[-+−]?(\d+([.,]\d*)?|[.,]\d+|\d{{1,3}}([.,{_SPACES}]\d{{2,3}})+([.,]\d+)?)"
+    rf"[-+−(]?[$€£]?\s?[-+−]?(\d+([.,]\d*)?|[.,]\d+|\d{{1,3}}([.,{_SPACES}]\d{{3}})+([.,]\d+)?)"
     r"([eE][-+]?\d+)?\s?[%$€£]?[)-]?|[-+]?[iI]nf(inity)?"
 )
 _THOUSANDS = r"[-+−]?[1-9]\d{0,2}"
@@ -34,6 +35,11 @@ _GROUPED = {
 
 def is_number(cell: str) -> bool:
     return _NUMBER_LIKE.fullmatch(cell) is not None
+
+
+def numbers_among(cells: list[str]) -> list[float]:
+    values = pd.to_numeric(pd.Series(cells, dtype=object), errors="coerce")
+    return values.dropna().tolist()
 
 
 @dataclass(frozen=True)
@@ -54,30 +60,31 @@ class Numbers:
                 return float(cell.replace(",", "."))
             except ValueError:
                 pass
-        if self.grouping and _GROUPED[self.decimal].fullmatch(cell):
+        if (self.grouping or other not in cell) and _GROUPED[self.decimal].fullmatch(cell):
             cell = re.sub(f"[{other}{_SPACES}]", "", cell)
         elif other in cell:
             raise ValueError(cell)
         return float(cell.replace(",", ".").replace("−", "-"))
 
 
-def find_numbers(cells: Iterable[str], separator: str, options: ReadOptions, where: str) -> Numbers:
+def find_numbers(columns: list[list[str]], options: ReadOptions, where: str) -> Numbers:
     """The decimal mark, from cells of the numeric columns."""
     gaps = GAPS | set(options.missing)
     if options.decimal:
         return Numbers(options.decimal, gaps)
-    cells = list(cells)
+    cells = [cell for column in columns for cell in column]
     with_comma = [cell for cell in cells if "," in cell and is_number(cell)]
     points = sum(1 for cell in cells if "." in cell and _POINT_IS_DECIMAL.fullmatch(cell))
     if sum(1 for cell in with_comma if _COMMA_IS_DECIMAL.fullmatch(cell)) > points:
         return Numbers(",", gaps)
     if points or any(cell.count(",") > 1 for cell in with_comma):
         return Numbers(".", gaps)
-    dotted = [cell for cell in cells if "." in cell and is_number(cell)]
-    if any(cell.count(".") > 1 for cell in dotted):
+    if any(cell.count(".") > 1 and is_number(cell) for cell in cells):
         return Numbers(",", gaps)
-    # Beside semicolons, 1.234 among plain integers is as likely to be a thousand and more.
-    doubtful = with_comma or (dotted if separator == ";" and any(map(str.isdigit, cells)) else [])
+    # If every point has three digits after it, 1.234 above 567 may be a thousand and more.
+    mixed = [column for column in columns if any(map(str.isdigit, column))]
+    doubtful = with_comma or [c for column in mixed for c in column if _GROUPED[","].fullmatch(c)]
+    doubtful = [cell for cell in doubtful if "." in cell or "," in cell]
     if doubtful:
         raise InputError(
             f"{where}: {doubtful[0]!r} may have a decimal mark or a thousands mark. "

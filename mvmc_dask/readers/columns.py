@@ -12,7 +12,7 @@ from mvmc_dask.readers.cells import GAPS, is_number
 from mvmc_dask.readers.contents import listed
 from mvmc_dask.readers.options import ReadOptions
 
-_INTEGER = re.compile(r"[-+]?\d+([.,]0*)?")
+_INTEGER = re.compile(r"[-+]?\d+([.,]0*(e\+00)?)?")
 _PADDED = re.compile(r"0\d+")
 
 
@@ -80,7 +80,7 @@ def assign_roles(
     """With `only_notes` the table is one of annotations, and has no features."""
     shown = [column.name or f"column{j + 1}" for j, column in enumerate(columns)]
     roles = Roles(shown, has_header)
-    roles.empty = [j for j, c in enumerate(columns) if not c.name and not any(c.cells)]
+    roles.empty = [j for j, c in enumerate(columns) if not any(c.cells) and c.name in names.UNNAMED]
     skipped = set(roles.empty)
     live = [j for j in range(len(columns)) if j not in skipped]
     for option in ("feature_columns", "annotation_columns", "encode"):
@@ -107,6 +107,14 @@ def assign_roles(
     lower = {column.name.lower() for column in columns}
     rest = [j for j in live if j != roles.id and j not in excluded]
     numeric = [j for j in rest if columns[j].numeric]
+    suspects = [
+        j for j in numeric if _is_not_a_feature(columns[j], has_header, lower, j == live[0])
+    ]
+    # y1 to y40 are features, and so is a word such as "group" amid the counts of many others.
+    weak = {j for j in suspects if columns[j].name in names.LIKELY_LABEL}
+    if len({re.sub(r"\d+", "", shown[j]) for j in weak}) + 3 > len(weak):
+        weak = {j for j in weak if j in in_split or (len(live) > 200 and 20 < j < len(live) - 20)}
+    not_features = set(suspects) - weak
     texts, labels = [], []
     for j in rest:
         column = columns[j]
@@ -116,12 +124,13 @@ def assign_roles(
             roles.annotations.append(j)
         elif not column.numeric:
             texts.append(j)
-        elif _is_not_a_feature(column, has_header, lower, j == live[0]):
+        elif j in not_features:
             labels.append(j)
         elif in_split and j not in in_split:
             excluded.add(j)
         else:
             roles.features.append(j)
+    spread = numeric[:: max(1, len(numeric) // 20)]
     for j in {numeric[0], numeric[-1]} if numeric else ():
         others = (columns[k] for k in numeric if k != j and k not in labels)
         if j in roles.features and j not in asked and j not in in_split and columns[j].few_values:
@@ -129,8 +138,11 @@ def assign_roles(
             if stands_out and not columns[j].name:
                 roles.features.remove(j)
                 labels.append(j)
-            elif stands_out or j == numeric[-1]:
-                roles.notes += _label_warning(shown[j], columns, numeric, stands_out)
+            elif stands_out or 2 * sum(columns[k].few_values for k in spread) < len(spread):
+                roles.notes.append(
+                    f"{shown[j]!r} is a feature with few values; "
+                    "if it is a label, give --annotation-columns"
+                )
     roles.annotations = sorted(roles.annotations + texts + labels)
 
     for found, note in (
@@ -146,15 +158,6 @@ def assign_roles(
     return roles
 
 
-def _label_warning(name: str, columns: list[Column], numeric: list[int], stands_out: bool) -> list:
-    if (
-        not stands_out
-        and sum(columns[j].few_values for j in numeric[-20:]) > len(numeric[-20:]) / 2
-    ):
-        return []
-    return [f"{name!r} is a feature with few values; if it is a label, give --annotation-columns"]
-
-
 def _is_not_a_feature(column: Column, has_header: bool, lower: set[str], is_first: bool) -> bool:
     name = column.name
     if name in names.LABEL:
@@ -163,7 +166,7 @@ def _is_not_a_feature(column: Column, has_header: bool, lower: set[str], is_firs
         coordinate = name[0] in "yY" and f"x{name[1:].lower()}" in lower and len(lower) < 50
         return column.whole and not (coordinate and not column.few_values)
     if has_header and name in names.UNNAMED:
-        return column.whole
+        return column.whole or is_first
     if any(name in kind for kind in (names.SAMPLE_ID, names.PLAIN_ID, names.OTHER_ID)):
         return column.whole or name in names.PLAIN_ID
     return (name in names.FEATURE_ID and column.whole and column.distinct > 0.8) or (
@@ -188,7 +191,7 @@ def _id_column(
     ]
     named.sort(key=lambda j: columns[j].name.lower() in ("index", "idx"))
     unnamed = [j for j in able[:1] if has_header and j == free[0] and first.name in names.UNNAMED]
-    unnamed += [j for j in able if columns[j].name.startswith("__index_level_")]
+    unnamed += [j for j in able if columns[j].name in ("__index_level_0__", "__null_dask_index__")]
     leading = []
     for j in free:
         if columns[j].numeric and not columns[j].padded and j not in unnamed:
@@ -199,7 +202,15 @@ def _id_column(
     if first.name in names.FEATURE_ID and free[0] in able and first.distinct > 0.5:
         return free[0]
     row_names = [j for j in unnamed if not columns[j].numeric]
-    for j in row_names + named + others + leading + unnamed:
+    words = [
+        j
+        for j in free
+        if not columns[j].numeric
+        and len(columns[j].cells) >= 10
+        and columns[j].name not in names.LABEL
+        and not any(" " in cell for cell in columns[j].cells)
+    ]
+    for j in row_names + named + others + leading + unnamed + words:
         if columns[j].distinct == 1:
             return j
     # Ids with a few repeats are still ids; the repeats are reported with the whole column known.
@@ -209,11 +220,11 @@ def _id_column(
             return j
     if first.counts_rows or (only_notes and first.whole and first.distinct == 1):
         return free[0]
-    if first.whole and first.distinct == 1 and len(first.cells) >= 20:
-        if not any(columns[j].whole and columns[j].distinct > 0.8 for j in free[1:20]):
-            name = shown[free[0]]
-            raise InputError(
-                f"{where}: column {name!r} has a different integer in each row, so it may hold "
-                f"ids. Give --id-column {name} or --feature-columns {name}"
-            )
+    among_counts = any(columns[j].whole and columns[j].distinct > 0.8 for j in free[1:20])
+    if first.whole and first.distinct == 1 and len(first.cells) >= 20 and not among_counts:
+        name = shown[free[0]]
+        raise InputError(
+            f"{where}: column {name!r} has a different integer in each row, so it may hold "
+            f"ids. Give --id-column {name} or --feature-columns {name}"
+        )
     return None

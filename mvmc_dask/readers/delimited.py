@@ -1,7 +1,7 @@
 """CSV, TSV and other separated text.
 
-pandas parses each block of lines. A block that it cannot vouch for is read again cell by cell,
-which either understands it or names the line and column at fault.
+NumPy parses a block of lines if it is plain, and pandas if it has gaps or decimal commas. A block
+that neither can vouch for is read cell by cell, which understands it or names the place at fault.
 """
 
 import csv
@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 
 import numpy as np
 import pandas as pd
@@ -20,13 +20,13 @@ from mvmc_dask.readers.cells import is_number
 from mvmc_dask.readers.contents import TEXT, Contents
 from mvmc_dask.readers.files import File
 from mvmc_dask.readers.header import HEAD_ROWS, Row, head_is_full
-from mvmc_dask.readers.matrix import Scratch
+from mvmc_dask.readers.matrix import BLOCK_VALUES, Scratch
 from mvmc_dask.readers.options import ReadOptions
 from mvmc_dask.readers.tables import Batch, Table
 
 SEPARATORS = "\t;|, "  # in a tie, the earlier one wins
 MAX_LINE = 64 * 2**20
-_BLOCK_CELLS = 500_000
+_BLOCK_CELLS = 250_000
 _BLOCK_ROWS = 200  # at least, in a wide table, where pandas' cost for each column dominates
 _BLOCK_BYTES = 64 * 2**20
 _WORD = re.compile(r'"((?:[^"]|"")*)"|(\S+)')
@@ -35,7 +35,7 @@ _WORD = re.compile(r'"((?:[^"]|"")*)"|(\S+)')
 def read(file: File, options: ReadOptions, scratch: Scratch, only_notes: bool = False) -> Contents:
     encoding = "utf-8-sig" if options.encoding == "utf-8" else options.encoding
     try:
-        with io.TextIOWrapper(file.open(), encoding) as stream:
+        with io.TextIOWrapper(file.open(seekable=False), encoding) as stream:
             return _read(stream, file, options, scratch, only_notes)
     except UnicodeError as error:
         raise InputError(
@@ -69,16 +69,16 @@ def _read(
     separator = options.separator or _find_separator(plain)
     head: list[Row] = []
     for row in _rows(chain(list(seen), lines), skipped + 1, separator, str(file)):
-        if any(row[1]):
+        if any(row[1]) and not (row[0] == 1 and row[1][0].startswith("sep=")):  # Excel's hint
             head.append(row)
             if head_is_full(head):
                 break
-    table = Table.of(head, options, str(file), only_notes, separator)
+    table = Table.of(head, options, str(file), only_notes)
     start = table.header.body[0][0]
     rest = seen[start - skipped - 1 :]
-    step = max(_BLOCK_CELLS // table.header.width, _BLOCK_ROWS)
-    step = max(1, min(step, _BLOCK_BYTES * len(rest) // sum(map(len, rest))))
-    step = max(1, min(step, 8 * _BLOCK_CELLS // table.header.width))
+    width, line_bytes = table.header.width, sum(map(len, rest)) // len(rest)
+    most = min(_BLOCK_BYTES // line_bytes, BLOCK_VALUES // width)
+    step = max(1, min(max(_BLOCK_CELLS // width, _BLOCK_ROWS), most))
     batches = _batches(chain(rest, stream), start, step, table, separator)
     return table.contents(file.stem, batches, options, scratch)
 
@@ -107,23 +107,24 @@ def _rows(lines: Iterable[str], start: int, separator: str, where: str) -> Itera
 
 def _find_separator(lines: list[str]) -> str:
     """The mark that cuts most lines into equally many cells, and leaves the most numbers whole."""
-    lower = lines[len(lines) // 3 :]
 
     def score(separator: str) -> float:
-        rows = []
-        for line in lower:
-            with suppress(InputError):
-                rows += [cells for _, cells in _rows([line], 1, separator, "")]
+        rows: list[list[str]] = []
+        with suppress(InputError):  # the sample may end within a quoted cell
+            rows.extend(cells for _, cells in _rows(lines, 1, separator, ""))
+        if len(rows) < len(lines) / 10:
+            return -1
+        rows = rows[len(rows) // 3 :]
         width, count = (Counter(map(len, rows)).most_common(1) or [(0, 0)])[0]
         if width < 2 or count < 0.5 * len(rows):
             return -1
         cells = [cell for row in rows for cell in row[:100]]
         numeric = sum(len(cell) for cell in cells if is_number(cell))
         share = numeric / max(sum(map(len, cells)), 1)
-        in_header = any(separator in line for line in lines[: max(1, len(lines) // 3)][:1])
+
         if separator == " ":
-            return share - 0.3 if share > 0.3 or lower[-1].startswith('"') else -1
-        return round(share, 1) + 0.2 * in_header
+            return share - 0.3 if share > 0.3 or lines[-1].startswith('"') else -1
+        return round(share, 1) + 0.2 * (separator in lines[0])
 
     best = max(scores := {mark: score(mark) for mark in SEPARATORS}, key=scores.__getitem__)
     return best if scores[best] > -1 else ","
@@ -132,23 +133,50 @@ def _find_separator(lines: list[str]) -> str:
 def _batches(
     source: Iterator[str], start: int, step: int, table: Table, separator: str
 ) -> Iterator[Batch]:
+    plain = bool(table.roles.features) and table.numbers.decimal == "."
     while lines := list(islice(source, step)):
-        text = "".join(lines)
-        if '"' in text and text.count('"') % 2:  # a quoted cell runs on into the next block
+        quoted = [line for line in lines if '"' in line]
+        if sum(line.count('"') for line in quoted) % 2:  # a cell runs on into the next block
             for line in islice(source, 1000):
                 lines.append(line)
                 if line.count('"') % 2:
                     break
-            text = "".join(lines)
-        if batch := _parse(text, lines, table, separator):
+        plain = plain and not any(f'{separator} "' in line for line in quoted)
+        batch = _parse_plain(lines, table, separator) if plain else None
+        plain = batch is not None  # a file with one gap has more
+        if batch := batch or _parse_with_gaps(lines, table, separator):
             yield batch
         else:
             yield from table.batches(_rows(lines, start, separator, table.where))
         start += len(lines)
 
 
-def _parse(text: str, lines: list[str], table: Table, separator: str) -> Batch | None:
+def _parse_plain(lines: list[str], table: Table, separator: str) -> Batch | None:
+    """The block by NumPy, which is the fastest and takes only whole rows of plain numbers."""
+    roles, fields = table.roles, []
+    for numeric, run in groupby(range(table.header.width), set(roles.features).__contains__):
+        columns = list(run)
+        if numeric:
+            fields.append((str(columns[0]), np.float64, (len(columns),)))
+        else:
+            fields += [(str(j), object, ()) for j in columns]  # type: ignore[misc]
+    if not lines[0].strip():
+        return None
+    try:
+        delimiter = separator.strip(" ") or None
+        rows = np.loadtxt(lines, fields, None, delimiter, quotechar='"', ndmin=1)
+    except ValueError:
+        return None
+    if len(rows) != len(lines) or any(rows[str(j)].any() for j in roles.empty):
+        return None
+    runs = [rows[name] for name, kind, _ in fields if kind is np.float64]
+    texts = [np.strings.strip(rows[str(j)].astype(TEXT)) for j in roles.texts]
+    return np.concatenate(runs, axis=1), texts
+
+
+def _parse_with_gaps(lines: list[str], table: Table, separator: str) -> Batch | None:
     """The block by pandas, or None if anything in it needs a closer look."""
+    text = "".join(lines)
     roles, width = table.roles, table.header.width
     if "\0" in text:  # pandas would end the cell there
         return None
@@ -158,7 +186,7 @@ def _parse(text: str, lines: list[str], table: Table, separator: str) -> Batch |
             sep=r"\s+" if separator == " " else separator,
             decimal=table.numbers.decimal,
             header=None,
-            converters=dict.fromkeys(roles.texts, str.strip),
+            converters=dict.fromkeys(roles.texts, " {}".format),  # so that the id NA is no gap
             na_values=list(table.numbers.gaps),
             keep_default_na=False,
             skipinitialspace=True,
@@ -166,20 +194,18 @@ def _parse(text: str, lines: list[str], table: Table, separator: str) -> Batch |
         )
     except (ValueError, IndexError):
         return None
-    if frame.shape[1] != width or frame[roles.empty].notna().to_numpy().any():
+    if len(frame) != len(lines):
+        lines = [line for line in lines if line.strip()]
+    if frame.shape != (len(lines), width) or frame[roles.empty].notna().to_numpy().any():
         return None
     block = frame[roles.features].to_numpy() if roles.features else np.empty((len(frame), 0))
     if block.dtype.kind not in "fiu":
         return None
-    texts = [frame[j].to_numpy(object).astype(TEXT) for j in roles.texts]
+    texts = [np.strings.strip(frame[j].to_numpy(object).astype(TEXT)) for j in roles.texts]
 
     # pandas pads a short row and keeps an empty one, so check the rows that end in a gap.
     last = frame[width - 1]
-    if len(doubtful := np.flatnonzero(last.isna() | (last == ""))):
-        if len(frame) != len(lines):
-            lines = [line for line in lines if line.strip()]
-        if len(frame) != len(lines):
-            return None
+    if len(doubtful := np.flatnonzero(last.isna() | (last == " "))):
         blank = f'{separator} \t\n"'
         for line in map(lines.__getitem__, doubtful):
             if '"' in line or separator == " ":

@@ -16,9 +16,7 @@ from mvmc_dask.readers.matrix import Scratch
 from mvmc_dask.readers.options import ReadOptions
 from mvmc_dask.readers.tables import Table
 
-_ANNOTATION_SHEET = names.Kind(
-    r"(sample_)?(meta_?data|annotations?|info)|labels?|clinical|pheno(types?)?|samples|design"
-)
+_MAX_ROWS = 2**20
 
 
 def read(file: File, options: ReadOptions, scratch: Scratch, only_notes: bool = False) -> Contents:
@@ -40,7 +38,7 @@ def read(file: File, options: ReadOptions, scratch: Scratch, only_notes: bool = 
                     if head_is_full(head):
                         break
             numeric_rows = sum(any(map(is_number, cells)) for _, cells in head)
-            noted = sheet.title in _ANNOTATION_SHEET
+            noted = sheet.title in names.ANNOTATION_TABLE
             if asked or (head and (len(titles) == 1 or noted or only_notes or numeric_rows > 1)):
                 tables[sheet.title] = head, rows
             elif head or not asked:
@@ -48,21 +46,24 @@ def read(file: File, options: ReadOptions, scratch: Scratch, only_notes: bool = 
         if not tables:
             raise InputError(f"{file} has no sheet with a table of numbers; name one with --sheet")
         for title, (head, rows) in tables.items():
-            noted = only_notes or (len(tables) > 1 and title in _ANNOTATION_SHEET)
+            noted = only_notes or (len(tables) > 1 and title in names.ANNOTATION_TABLE)
             width = max((len(cells) for _, cells in head), default=0)
             where = f"{file}, sheet {title!r}"
-            table = Table.of(list(_padded(head, width)), options, where, noted, "")
+            table = Table.of(list(_padded(head, width)), options, where, noted)
             body = _padded(chain(table.header.body, rows), width)
             name = title if len(tables) > 1 or options.sheet else file.stem
             sheet_contents = table.contents(name, table.batches(body), options, scratch)
             found.parts += sheet_contents.parts
             found.notes += sheet_contents.notes
+            found.notes += [f"sheet {title!r} is read as annotations"] * (noted and not only_notes)
     return found
 
 
 def _rows(sheet: Any, skip: int) -> Iterator[Row]:
     sheet.reset_dimensions()  # writers often declare the wrong size
     for line, row in enumerate(sheet.iter_rows(min_row=1), 1):
+        if line > _MAX_ROWS:
+            raise ValueError(f"a sheet has more than Excel's {_MAX_ROWS:,} rows")
         cells = [_text(cell) for cell in row]
         while cells and not cells[-1]:
             cells.pop()

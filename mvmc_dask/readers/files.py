@@ -37,7 +37,16 @@ class File:
     @property
     def name(self) -> str:
         """The base name, less a compression suffix and a URL's query."""
-        return _PACKING.sub("", self.shown.rstrip("/").rpartition("/")[2])
+        return _PACKING.sub("", self._base)
+
+    @property
+    def _base(self) -> str:
+        path = self.path.partition("?")[0] if self._is_web else self.path
+        return path.rstrip("/").rpartition("/")[2]
+
+    @property
+    def _is_web(self) -> bool:
+        return "http" in self.fs.protocol
 
     @property
     def stem(self) -> str:
@@ -55,7 +64,7 @@ class File:
     @property
     def is_folder(self) -> bool:
         # Over HTTP, fsspec calls anything that answers a folder.
-        return self.suffix == "zarr" if "http" in self.fs.protocol else self.fs.isdir(self.path)
+        return self.suffix == "zarr" if self._is_web else self.fs.isdir(self.path)
 
     @property
     def is_plain(self) -> bool:
@@ -73,16 +82,17 @@ class File:
     def url(self) -> str:
         return self.fs.unstrip_protocol(self.path)
 
-    def open(self) -> IO[bytes]:
+    def open(self, seekable: bool = True) -> IO[bytes]:
         if self.is_plain:
             return Path(self.path).open("rb")
-        packing = infer_compression(self.shown)
-        stream = self.fs.open(self.path, "rb", compression=packing)
+        packing = infer_compression(self._base)
         if packing == "zip" and len(self._zipped()) > 1:  # fsspec would read only the first
             raise InputError(
                 f"{self} holds several files. Unpack it, or name one as zip://A::{self}"
             )
-        return stream
+        # Many web servers cannot send a part of a file, and any can send it from the start.
+        whole = {"block_size": 0} if self._is_web and not seekable and packing != "zip" else {}
+        return self.fs.open(self.path, "rb", compression=packing, **whole)
 
     def _zipped(self) -> list[str]:
         with self.fs.open(self.path, "rb") as stream:

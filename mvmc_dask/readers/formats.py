@@ -39,7 +39,7 @@ _SUFFIXES = {
     "excel": ("xlsx", "xlsm"),
     "mtx": ("mtx",),
 }
-_REFUSED = {
+_REFUSED: dict[bytes | tuple[bytes, ...], str] = {
     b"version https://git-lfs": "a Git LFS pointer, not the data. Fetch the data with git lfs pull",
     b"/annex/objects": "a git-annex pointer, not the data. Fetch the data with git annex get",
     (b"<!doctype html", b"<html"): "a web page, not the data. Download the raw file",
@@ -86,7 +86,7 @@ def identify(file: File, options: ReadOptions) -> tuple[File, str]:
     """The format, and the file to give to its reader: in a 10x folder, the matrix."""
     if file.is_folder:
         return _identify_folder(file, options)
-    with file.open() as stream:
+    with file.open(seekable=False) as stream:
         start = stream.read(512)
     if not start:
         raise InputError(f"{file} is empty")

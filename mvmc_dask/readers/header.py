@@ -11,7 +11,7 @@ from mvmc_dask.readers.options import ReadOptions
 
 Row = tuple[int, list[str]]  # a line number, and the line's cells less surrounding blanks
 HEAD_ROWS = 1000  # the rows that are looked at before the rest is streamed
-HEAD_CELLS = 200_000
+HEAD_CELLS = 100_000
 
 
 @dataclass
@@ -24,7 +24,10 @@ class Header:
 
 
 def is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith(("#", "!")) and cells[0] not in GAPS
+    if cells[0].startswith("#"):  # but "#12,0.5,0.7" is a sample
+        is_data = len(cells) > 2 and cells[0][1:].isalnum() and is_number(cells[-1])
+        return not is_data and cells[0] not in GAPS
+    return cells[0].startswith("!")
 
 
 def head_is_full(rows: list[Row]) -> bool:
@@ -61,7 +64,7 @@ def find_header(rows: list[Row], options: ReadOptions, where: str) -> Header:
         if is_comment(cells):  # NumPy and QIIME write the header itself as a last comment
             above_data = not is_comment(following) and count(following)[0] >= count(following)[1]
             return not (used > 1 and filled >= used - 1 and filled > 1 and above_data)
-        if filled >= used or (filled == used - 1 and filled > 1):
+        if filled >= used or (filled == used - 1 > 1 and not cells[0]):
             return False
         heading_below = any(
             sum(map(bool, below)) > filled and count(below)[1] > count(below)[0]
@@ -97,10 +100,12 @@ def find_header(rows: list[Row], options: ReadOptions, where: str) -> Header:
         first = first[1:]  # "# a b c"
     row_names = [cells[0] for _, cells in body]
     last_is_empty = not any(cells[-1] for _, cells in body if len(cells) == width)
-    if len(first) == width - 1 and not last_is_empty and len(set(row_names)) > 0.9 * len(body):
-        if all(name.isdigit() or not is_number(name) for name in row_names):
-            first = ["", *first]
-            notes.append("the header is one name short, so the first column names the rows")
+    can_name = len(set(row_names)) > 0.5 * len(body) and all(
+        name.isdigit() or not is_number(name) for name in row_names
+    )
+    if len(first) == width - 1 and can_name and not last_is_empty:
+        first = ["", *first]
+        notes.append("the header is one name short, so the first column names the rows")
     if any(any(cells[len(first) :]) for _, cells in body[:1] if len(cells) == width) or any(
         first[width:]
     ):
@@ -108,8 +113,14 @@ def find_header(rows: list[Row], options: ReadOptions, where: str) -> Header:
             f"{where}, line {line}: the header has {len(first):,} names, and the rows under it "
             f"have {width:,} cells. Correct it, or give --separator or --skip-rows"
         )
+
+    def is_heading(cells: list[str]) -> bool:
+        numbers, words = count(cells)
+        no_units = "-" in cells and not set(cells) - {"", "-"}
+        return no_units or (words >= max(2, len(numeric) / 2) and words > 4 * numbers)
+
     headings = []
-    while len(body) > 1 and (found := count(body[0][1]))[1] > max(1, len(numeric) / 2) > found[0]:
+    while len(body) > 1 and is_heading(body[0][1]):
         headings.append(body.pop(0))
     return Header((first + [""] * width)[:width], body, width, headings, notes)
 
@@ -133,13 +144,17 @@ def _heads_numbers(first: list[str], body: list[Row], numeric: list[int], width:
         return not all(is_number(cell) and not cell.isdigit() for cell in first_column)
     if len(first) != width:
         return False
+    if not is_number(first[0]):  # the heading of numeric ids
+        numeric = [j for j in numeric if j]
     rows = [[cells[j] for j in numeric] for _, cells in body[:20] if len(cells) == width]
     top = [first[j] for j in numeric]
+    if rows and all(map(_is_scale, rows)):
+        return False
     if top == [str(j) for j in range(len(top))] and len(top) > 1:
         return len(top) > 3 or not all(cell.isdigit() for row in rows for cell in row)
-    if len(top) > 2 and all(map(str.isdigit, top)) and len(set(top)) == len(top):
-        if rows and not any(cell.isdigit() for row in rows for cell in row):
-            return True
+    all_integers = len(top) > 2 and all(map(str.isdigit, top)) and len(set(top)) == len(top)
+    if all_integers and rows and not any(cell.isdigit() for row in rows for cell in row):
+        return True
     return _is_scale(top) and not any(map(_is_scale, rows))
 
 

@@ -102,14 +102,18 @@ def _sample_dimension(views: dict[str, Any], file: File, options: ReadOptions) -
             )
         return options.sample_dim, "as asked"
     common = [dim for dim in dims if all(dim in view.dims for view in views.values())]
+    times = [dim for dim in dims if "time" in dim.lower()]
     named = [dim for dim in dims if dim in names.SAMPLE_ID or dim in names.PLAIN_ID]
+    named = [dim for dim in named if not (times and dim in ("row", "cell", "index"))]  # of a grid
+    not_features = [dim for dim in dims if dim.rpartition("_")[2] not in names.FEATURE_ID]
     # A field over a grid has its times as samples; a (time, station) table could be either.
     grids = [view for view in views.values() if view.ndim > 2]
-    times = {str(v.dims[0]) for v in grids if "time" in str(v.dims[0]).lower() and v.shape[0] > 1}
+    times = [dim for dim in times if any(grid.sizes.get(dim, 0) > 1 for grid in grids)]
     for candidates, reason in (
         ([dim for dim in dims if dim == "sample"], ""),
         (named, "by its name"),
-        (list(times), "a grid at each time; --sample-dim chooses another"),
+        (not_features, "the others are features"),
+        (times, "a grid at each time; --sample-dim chooses another"),
         (common, "the only one that all variables have"),
     ):
         if len(candidates) == 1:

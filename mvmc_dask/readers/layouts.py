@@ -17,17 +17,22 @@ def label_columns(labels: Array) -> list[Array]:
     if labels.ndim == 1:
         return [labels]
     labels = labels if labels.shape[0] >= labels.shape[1] else labels.T
-    if labels.dtype.kind in "iufb" and np.isin(labels, (-1, 0, 1)).all():
-        on = labels == 1
-        if (on.sum(axis=1) == 1).all():
-            return [on.argmax(axis=1)]
-    return list({str(c.tolist()): c for c in labels.T}.values())
+    if is_one_hot(labels):
+        return [labels.argmax(axis=1)]
+    return list({column.tobytes(): column for column in labels.T}.values())
 
 
-def blank_rows(matrix: Matrix) -> Array:
-    """Whether each row holds only zeros and missing values."""
-    filled = [(abs(block) > 0).sum(axis=1) for block in matrix.blocks()]
-    return np.concatenate(filled) == 0
+def is_one_hot(view: Any) -> bool:
+    if not isinstance(view, np.ndarray) or view.ndim != 2 or view.dtype.kind not in "iufb":
+        return False
+    ones = (view == 1).sum(axis=int(view.shape[0] >= view.shape[1]))
+    return bool((ones == 1).all() and np.isin(view, (-1, 0, 1)).all())
+
+
+def looks_like_labels(vector: Array) -> bool:
+    """Whole numbers or text, with few distinct values."""
+    can_be = vector.dtype.kind != "f" or is_whole(vector)
+    return can_be and 1 < len(set(vector[:10_000].tolist())) <= min(200, len(vector) // 3)
 
 
 def refuse_triplets(view: Any, label_lengths: list[int], where: str) -> None:

@@ -8,9 +8,9 @@ import scipy.sparse as sp
 
 from mvmc_dask.readers.contents import Contents, as_text
 from mvmc_dask.readers.files import File, require
-from mvmc_dask.readers.matrix import BLOCK_VALUES, Scratch, from_compressed, transposed
+from mvmc_dask.readers.matrix import BLOCK_VALUES, Reversed, Scratch, from_compressed, transposed
 from mvmc_dask.readers.options import ReadOptions
-from mvmc_dask.readers.variables import Reversed, sort_variables
+from mvmc_dask.readers.variables import sort_variables
 
 _MAX_VIEWS = 100  # a longer cell of arrays has one for each sample or repeat
 _MAX_DEPTH = 4
@@ -42,7 +42,7 @@ def _has_signature(stream: Any) -> bool:
 
 def _flat(found: dict[str, Any]) -> dict[str, Any]:
     """A struct's fields as variables of their own, named struct/field."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in found.items():
         if isinstance(value, dict):
             flat |= {f"{name}/{key}": item for key, item in _flat(value).items()}

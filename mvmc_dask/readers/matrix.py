@@ -57,20 +57,24 @@ class Matrix:
     def sparse(self) -> bool:
         return self.stored is not None
 
-    def head(self) -> Array:
-        """Some leading rows, dense, to judge what kind of matrix this is."""
-        block = next(self.blocks())[: rows_in_block(self.shape)]
-        return block.toarray() if sp.issparse(block) else block
-
-    def mapped(self, change: Callable[[Block], Block], **fields: Any) -> "Matrix":
-        return replace(self, blocks=lambda: map(change, self.blocks()), flipped=None, **fields)
-
     def numbered(self) -> Iterator[tuple[int, Block]]:
         """Each block, after the number of its first row."""
         start = 0
         for block in self.blocks():
             yield start, block
             start += block.shape[0]
+
+
+class Reversed:
+    """An array on disk with its axes reversed, as MATLAB and Fortran mean it."""
+
+    def __init__(self, stored: Any) -> None:
+        self.stored, self.shape, self.dtype = stored, stored.shape[::-1], stored.dtype
+
+    def __getitem__(self, key: Any) -> Array:
+        key = key if isinstance(key, tuple) else (key,)
+        key = (*key, *[slice(None)] * (len(self.shape) - len(key)))[::-1]
+        return self.stored[() if all(k == slice(None) for k in key) else key].T
 
 
 def rows_in_block(shape: Sequence[int], stored: int | None = None) -> int:
@@ -237,7 +241,26 @@ def taken(matrix: Matrix, rows: Array, scratch: Scratch) -> Matrix:
 def with_columns(matrix: Matrix, columns: Array) -> Matrix:
     if np.array_equal(columns, np.arange(matrix.shape[1])):
         return matrix
-    return matrix.mapped(lambda block: block[:, columns], shape=(matrix.shape[0], len(columns)))
+
+    def blocks() -> Iterator[Block]:
+        for block in matrix.blocks():
+            yield block[:, columns]
+
+    return Matrix((matrix.shape[0], len(columns)), matrix.dtype, blocks, matrix.stored)
+
+
+def with_gaps(matrix: Matrix, codes: list[float]) -> Matrix:
+    """Values such as -999 as missing."""
+    dtype = np.result_type(matrix.dtype, np.float32)
+
+    def blocks() -> Iterator[Block]:
+        for block in matrix.blocks():
+            block = block.astype(dtype)
+            values: Any = block.data if matrix.sparse else block
+            values[np.isin(values, np.array(codes, dtype))] = np.nan
+            yield block
+
+    return Matrix(matrix.shape, dtype, blocks, matrix.stored)
 
 
 def stacked(parts: Sequence[Matrix]) -> Matrix:

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -76,13 +77,11 @@ def by_feature_type(part: Part, kinds: Array, options: ReadOptions) -> Contents:
     if not chosen:
         raise InputError(f"{part.where}: --select matches none of {listed(found)}")
     views = [
-        Part(
-            **vars(part)
-            | {
-                "name": re.sub(r"\W+", "_", kind.lower()),
-                "matrix": with_columns(part.matrix, np.flatnonzero(kinds == kind)),
-                "features": part.features[kinds == kind],
-            }
+        replace(
+            part,
+            name=re.sub(r"\W+", "_", kind.lower()),
+            matrix=with_columns(part.matrix, np.flatnonzero(kinds == kind)),
+            features=part.features[kinds == kind],
         )
         for kind in chosen
     ]

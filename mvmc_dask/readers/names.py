@@ -32,18 +32,20 @@ _FEATURE = (
 _KEY = "id|ids|name|names|no|nr|num|number|code|key|index|barcode|barcodes"
 
 # Headings of a column of ids.
-UNNAMED = Kind(r"|unnamed_\d+(_\d+)?|index_level_\d+|level_0|column1")
-SAMPLE_ID = Kind(rf"({_SAMPLE})s?(_?({_KEY}))?|barcodes?")
+UNNAMED = Kind(r"|unnamed_\d+(_\d+)?|index_level_\d+|level_0|column1|null_dask_index")
+SAMPLE_ID = Kind(rf"({_SAMPLE})(s?_?({_KEY}))?|samples|barcodes?")
 PLAIN_ID = Kind(r"ids?|identifier|uu?id|guid|idx|index|key|names?|id_(no|number)")
 OTHER_ID = Kind(r"\w+_(id|uuid|barcode)|id_[a-z]\w*|pid|sid")
 FEATURE_ID = Kind(
     rf"((ensembl|entrez|hugo|hgnc)_)?({_FEATURE})s?(_?({_KEY}|symbols?))?|id_ref|"
     r"(hybridization|composite_element)_ref|attrib_name|clade_name|tracking_id|target_id"
 )
+# Tables of these are as often clustered by their rows.
+FEATURE_OR_SAMPLE_ID = Kind(r"(compound|term|word|protein|peptide|symbol|taxon|taxa|variable)\w*")
 # Numeric columns that describe a feature, in a table whose other columns are samples.
 FEATURE_DETAIL = Kind(
     r"chr|chrom|chromosome|start|end|stop|strand|pos|position|(gene_|effective_)?length|"
-    r"genomic_coordinate|gweight|mz|m_z|rt|retention_time"
+    r"description|genomic_coordinate|gweight|mz|m_z|rt|retention_time"
 )
 
 LABEL = Kind(
@@ -54,9 +56,14 @@ LABEL = Kind(
 LIKELY_LABEL = Kind(
     r"y\d*|y_\w+|(\w+_)?(class|cluster|group|category|batch|fold|split|subtype|type)(es|s)?|"
     r"outcome|diagnosis|condition|species|digit|genotype|treatment|cohort|celltype|cultivar|"
-    r"leiden|louvain"
+    r"leiden|louvain|date|timestamp"
 )
 MASK = Kind(r"ind|inds|index|indicator|folds?|(\w+_)?masks?|miss(ing)?(_\w+)?|sn|w|we")
+
+# A file or sheet that describes the samples.
+ANNOTATION_TABLE = Kind(
+    r"(\w+_)?(meta|meta_?data|annotations?|labels?|truth|pheno(types?)?)|sample_(info|sheet)|design"
+)
 
 # The names themselves, as they stand along one side of a table.
 SAMPLE_NAME = Kind(

@@ -12,6 +12,7 @@ from mvmc_dask.readers.contents import Contents, Part
 from mvmc_dask.readers.files import File
 from mvmc_dask.readers.matrix import (
     BLOCK_VALUES,
+    Reversed,
     Scratch,
     from_compressed,
     from_entries,
@@ -19,7 +20,7 @@ from mvmc_dask.readers.matrix import (
 )
 from mvmc_dask.readers.names import matches
 from mvmc_dask.readers.options import ReadOptions
-from mvmc_dask.readers.variables import Reversed, sort_variables
+from mvmc_dask.readers.variables import sort_variables
 
 
 class _Stored:

@@ -44,7 +44,7 @@ class ReadOptions(BaseModel):
     decimal: Literal[".", ","] | None = Field(None, description="the decimal mark")
     header: bool | None = Field(None, description="whether a table's first row names its columns")
     skip_rows: int | None = Field(None, ge=0, description="lines above the table")
-    missing: Names = Field([], description="further spellings of a missing cell, such as -999")
+    missing: Names = Field([], description="further codes for a missing value, such as -999")
 
     @field_validator("encoding")
     @classmethod

@@ -11,7 +11,7 @@ from mvmc_dask.readers.contents import Contents, as_text
 from mvmc_dask.readers.files import File, require
 from mvmc_dask.readers.header import HEAD_CELLS, HEAD_ROWS
 from mvmc_dask.readers.matrix import Scratch, rows_in_block
-from mvmc_dask.readers.names import matches
+from mvmc_dask.readers.names import PLAIN_ID, SAMPLE_ID, UNNAMED, matches
 from mvmc_dask.readers.options import ReadOptions
 from mvmc_dask.readers.tables import Batch, collect
 
@@ -41,6 +41,16 @@ def read(file: File, options: ReadOptions, scratch: Scratch, only_notes: bool = 
             columns += [Column(f"{field.name}_{i}", ["0.5"]) for i in range(vectors[field.name])]
         else:
             notes.append(f"the nested column {field.name!r} is left out")
+    index = [name for name in _index_of(head.schema) if name not in UNNAMED]
+    if len(index) == 1 and not (options.id_column or options.no_ids):
+        options = options.model_copy(update={"id_column": index[0]})
+    elif len(index) > 1:
+        options = options.model_copy(
+            update={
+                "annotation_columns": options.annotation_columns
+                + [name for name in index if name not in SAMPLE_ID and name not in PLAIN_ID]
+            }
+        )
     roles = assign_roles(columns, True, options, str(file), only_notes)
     roles.notes += notes
     features = [roles.names[j] for j in roles.features]
@@ -52,7 +62,7 @@ def read(file: File, options: ReadOptions, scratch: Scratch, only_notes: bool = 
                 raise InputError(f"{file}: only some of its files have the column {odd!r}")
             found = dict(zip(batch.schema.names, batch.columns, strict=True))
             block = np.empty((batch.num_rows, len(features)), order="F")
-            flat = {}
+            flat: dict[str, Any] = {}
             for name, length in vectors.items():
                 if set(found[name].value_lengths().to_pylist()) != {length}:
                     raise InputError(
@@ -66,6 +76,14 @@ def read(file: File, options: ReadOptions, scratch: Scratch, only_notes: bool = 
             yield block, [_kept(found[roles.names[j]], j == roles.id, arrow) for j in roles.texts]
 
     return collect(file.stem, str(file), roles, batches(), options, scratch)
+
+
+def _index_of(schema: Any) -> list[str]:
+    """The columns that were a pandas index."""
+    entries = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [
+        name for e in entries if (name := e["name"] if isinstance(e, dict) else e) in schema.names
+    ]
 
 
 def _floats(values: Any, arrow: Any) -> Any:
@@ -93,12 +111,16 @@ def _record_batches(file: File, arrow: Any, step: int) -> Any:
             done = 0
             for batch in reader.iter_batches(step, use_threads=False):
                 for entry in index:  # pandas keeps an index of consecutive ids out of the columns
-                    if isinstance(entry, dict) and (entry["name"] or entry["start"]):
-                        ids = entry["start"] + entry["step"] * (done + np.arange(batch.num_rows))
+                    if isinstance(entry, str):
+                        continue
+                    ids = range(entry["start"], entry["stop"], entry["step"])
+                    if len(ids) == reader.metadata.num_rows and (
+                        entry["name"] or ids != range(len(ids))
+                    ):
                         name = str(entry["name"] or "__index_level_0__")
-                        batch = batch.add_column(0, name, arrow.array(ids))
-                    elif isinstance(entry, str):  # and writes any other index last
-                        batch = batch.drop_columns(entry).add_column(0, entry, batch[entry])
+                        batch = batch.add_column(
+                            0, name, arrow.array(ids[done : done + batch.num_rows])
+                        )
                 for key, value in keys.items():
                     if key not in batch.schema.names:
                         batch = batch.append_column(key, arrow.repeat(value, batch.num_rows))

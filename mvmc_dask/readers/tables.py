@@ -35,9 +35,7 @@ class Table:
     empty_rows: int = 0
 
     @classmethod
-    def of(
-        cls, head: list[Row], options: ReadOptions, where: str, only_notes: bool, separator: str
-    ) -> "Table":
+    def of(cls, head: list[Row], options: ReadOptions, where: str, only_notes: bool) -> "Table":
         if any(len(cells) > MAX_COLUMNS for _, cells in head):
             raise InputError(f"{where} has over {MAX_COLUMNS:,} columns; use a binary format")
         header = find_header(head, options, where)
@@ -50,8 +48,7 @@ class Table:
         columns = [Column(t, c, gaps=gaps) for t, *c in zip(titles, *body, strict=True)]
         roles = assign_roles(columns, header.columns is not None, options, where, only_notes)
         measured = roles.features or [j for j in roles.annotations if columns[j].numeric]
-        cells = (cell for j in measured for cell in columns[j].known)
-        numbers = find_numbers(cells, separator, options, where)
+        numbers = find_numbers([columns[j].known for j in measured], options, where)
         roles.notes[:0] = header.notes + ["decimal commas"] * (numbers.decimal == ",")
         return cls(where, header, roles, numbers)
 
@@ -144,14 +141,19 @@ def collect(
         if len(block):
             spill.add(0, block := _narrowed(block))
             n, dtype, last = n + len(block), np.result_type(dtype, block.dtype), block[-1].copy()
-            for column, piece in zip(pieces, texts, strict=True):
-                column.append(piece)
+            for so_far, piece in zip(pieces, texts, strict=True):
+                so_far.append(piece)
     if not n:
         raise InputError(f"{where} has no rows of data")
     notes = roles.notes
-    columns = {j: np.concatenate(pieces.pop(0)) for j in roles.texts}
-    if columns and n > 2 and (leading := columns[min(columns)]).dtype == TEXT:
-        remark = " " in leading[-1] and len(last) > 1 and np.isnan(last).all()
+    columns = {j: _concatenated(pieces.pop(0)) for j in roles.texts}
+    is_first = bool(columns) and min(columns) < min(roles.features, default=1)
+    if is_first and n > 2 and (leading := columns[min(columns)]).dtype == TEXT:
+        remark = (
+            leading[-1].count(" ") > leading[-2].count(" ")
+            and len(last) > 1
+            and np.isnan(last).all()
+        )
         if (remark or leading[-1] in _TOTAL) and leading[-1] not in leading[-1000:-1]:
             notes.append(f"the last row, {leading[-1][:60]!r}, is a footer and is left out")
             n, columns = n - 1, {j: column[:-1] for j, column in columns.items()}
@@ -195,6 +197,17 @@ def collect(
     elif not part.annotations:
         raise InputError(f"{where} has no column but its ids; check --separator")
     return Contents([part], notes)
+
+
+def _concatenated(pieces: list[Array]) -> Array:
+    """Frees each piece once it is copied: the ids of a narrow table are much of its size."""
+    kind = TEXT if pieces[0].dtype == TEXT else np.result_type(*{piece.dtype for piece in pieces})
+    whole = np.empty(end := sum(map(len, pieces)), kind)
+    while pieces:
+        piece = pieces.pop()
+        whole[end - len(piece) : end] = piece
+        end -= len(piece)
+    return whole
 
 
 def _narrowed(block: Array) -> Array:

@@ -17,24 +17,26 @@ from mvmc_dask.errors import InputError
 from mvmc_dask.readers import names
 from mvmc_dask.readers.contents import Contents, Part, as_annotation, as_text, is_whole, listed
 from mvmc_dask.readers.files import File
-from mvmc_dask.readers.layouts import blank_rows, label_columns, refuse_kernels, refuse_triplets
-from mvmc_dask.readers.matrix import BLOCK_VALUES, Matrix, Scratch, from_array, taken, transposed
+from mvmc_dask.readers.layouts import (
+    is_one_hot,
+    label_columns,
+    looks_like_labels,
+    refuse_kernels,
+    refuse_triplets,
+)
+from mvmc_dask.readers.masks import apply_mask, find_masks
+from mvmc_dask.readers.matrix import (
+    BLOCK_VALUES,
+    Matrix,
+    Reversed,
+    Scratch,
+    from_array,
+    transposed,
+)
 from mvmc_dask.readers.options import ReadOptions
 
 _VIEW_CELL = names.Kind(r"x|xs|data|fea|features?|views?")
 _ID_VARIABLE = names.Kind(r"ids?|(sample|cell|obs|row)_?(ids?|names?)|samples?|barcodes?")
-
-
-class Reversed:
-    """An array on disk with its axes reversed, as MATLAB and Fortran mean it."""
-
-    def __init__(self, stored: Any) -> None:
-        self.stored, self.shape, self.dtype = stored, stored.shape[::-1], stored.dtype
-
-    def __getitem__(self, key: Any) -> Array:
-        key = key if isinstance(key, tuple) else (key,)
-        key = (*key, *[slice(None)] * (len(self.shape) - len(key)))[::-1]
-        return self.stored[() if all(k == slice(None) for k in key) else key].T
 
 
 def sort_variables(
@@ -46,13 +48,30 @@ def sort_variables(
 ) -> Contents:
     """`rows_are_usual` is false for MATLAB, whose users keep samples either way round."""
     found = {k: _loaded(v) for k, v in variables.items() if not names.matches(k, options.exclude)}
-    marked = [name for name in found if name.startswith("view_") and _is_matrix(found[name])]
+    marked = _marked(variables, found, file)
     labels = _labels(found, file, options)
     views = _views({k: v for k, v in found.items() if k not in labels}, marked, file, options)
     vectors = {k: v for k, v in found.items() if _is_vector(v) and k not in views}
-    views = {name: view for name, view in _unpacked(views).items() if name not in labels}
-    masks = _masks(found, views) if not (options.select or marked) else {}
+    if len(variables) == 1 and not labels:  # a file of one column of measurements
+        views |= {
+            k: v
+            for k, v in vectors.items()
+            if len(variables[k].shape) == 2 and v.dtype.kind == "f" and not is_whole(v)
+        }
+        vectors = {k: v for k, v in vectors.items() if k not in views}
+    views = _unpacked(views)
+    if not (options.select or marked):
+        _refuse_splits(views, file)
+        for name, view in list(views.items()):  # a cell may end with the labels
+            if view.shape[1:] == (1,) and looks_like_labels(view[:, 0]):
+                labels[name] = [views.pop(name)[:, 0]]
+            elif len(view.shape) > 2 and name in names.MASK:  # one mask for each repeat
+                del views[name]
+    masks = find_masks(found, views) if not (options.select or marked) else {}
     views = {name: view for name, view in views.items() if name not in masks}
+    if not (labels or options.select or marked) and len(views) > 1:
+        for name in [name for name in views if name in found and is_one_hot(views[name])][:1]:
+            labels[name] = label_columns(views.pop(name))
     lengths = [len(columns[0]) for columns in labels.values()]
     if not (options.samples_in or marked):
         for name, view in views.items():
@@ -60,10 +79,15 @@ def sort_variables(
 
     if not views:
         n = max([*lengths, *map(len, vectors.values())], default=0)
-    elif options.sample_dim or options.samples_in or marked or len(variables) == 1:
+    elif (
+        options.sample_dim
+        or options.samples_in
+        or marked
+        or (len(variables) == len(views) == 1 and not labels)
+    ):
         n = 0
     else:
-        n = _sample_count(views, lengths, [len(v) for v in vectors.values()], file)
+        n = _sample_count(views, lengths, vectors, file)
     if not (options.select or marked):
         refuse_kernels(views, n, file)
     parts = [
@@ -102,7 +126,7 @@ def sort_variables(
                 used.add(name)
                 shared.annotations.pop(name, None)
     for name, mask in masks.items():
-        if note := _apply_mask(mask, parts, scratch):
+        if note := apply_mask(mask, parts, scratch):
             notes.append(f"{name} {note}")
             used.add(name)
     if unused := [name for name in variables if name not in used]:
@@ -125,6 +149,28 @@ def _loaded(value: Any) -> Any:
     return np.asarray(value[()]) if size <= BLOCK_VALUES and not sp.issparse(value) else value
 
 
+def _marked(variables: dict[str, Any], found: dict[str, Any], file: File) -> list[str]:
+    """The arrays that are named view_*, which leaves nothing to guess."""
+    marked = [
+        k for k in found if k.startswith("view_") and len(getattr(variables[k], "shape", ())) > 1
+    ]
+    for name in marked:
+        if found[name] is None:
+            view = variables[name]
+            raise InputError(
+                f"{file}: {name} is {view.dtype}{list(view.shape)}, not a matrix of real numbers"
+            )
+    return marked if file.suffix != "mat" or any(_is_matrix(found[k]) for k in marked) else []
+
+
+def _refuse_splits(views: dict[str, Any], file: File) -> None:
+    if all(any(word in name.lower() for name in views) for word in ("train", "test")):
+        raise InputError(
+            f"{file}: {listed(views)} look like training and test samples, not views of the same "
+            "samples. Name the views with --select, and leave out other labels with --exclude"
+        )
+
+
 def _is_vector(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind not in "cV"
 
@@ -136,6 +182,7 @@ def _is_matrix(value: Any) -> bool:
 def _labels(found: dict[str, Any], file: File, options: ReadOptions) -> dict[str, list[Array]]:
     """The variables that hold labelings, each as its distinct columns."""
     labels, doubtful = {}, []
+    has_cell = any(isinstance(v, list) and any(map(_is_matrix, v)) for v in found.values())
     for name, value in found.items():
         leaf = name.rpartition("/")[2]
         sure = names.matches(name, options.annotation_columns) or leaf.startswith("label_")
@@ -150,7 +197,13 @@ def _labels(found: dict[str, Any], file: File, options: ReadOptions) -> dict[str
             if value.ndim == 2 and not (sure or leaf in names.LABEL or is_whole(value)):
                 continue  # the second view of an X, Y pair
             columns = label_columns(value)
-            if len(columns) <= 10 or sure or leaf in names.LABEL:
+            if (
+                not sure
+                and len(found) > 1
+                and len(set(columns[0][:1000].tolist())) == len(columns[0])
+            ):
+                continue  # the names of the classes
+            if len(columns) <= 4 or sure or has_cell or leaf in names.LABEL:
                 labels[name] = columns
             else:
                 doubtful.append(name)
@@ -185,7 +238,7 @@ def _views(found: dict[str, Any], marked: list[str], file: File, options: ReadOp
 
 
 def _unpacked(views: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in views.items():
         if isinstance(value, list):
             flat |= {f"{name}{i}": item for i, item in enumerate(value, 1)}
@@ -198,33 +251,9 @@ def _unpacked(views: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _masks(found: dict[str, Any], views: dict[str, Any]) -> dict[str, Array]:
-    """The 0/1 matrices with a column for each view, as samples × views."""
-    masks = {}
-    for name, value in found.items():
-        if isinstance(value, np.ndarray) and value.ndim == 2:
-            count = len(views) - (name in views)
-            likely = name in names.MASK or name not in views
-            if likely and count in value.shape and np.isin(value, (0, 1)).all():
-                masks[name] = (value if value.shape[1] == count else value.T).astype(bool)
-    return masks
-
-
-def _apply_mask(mask: Array, parts: list[Part], scratch: Scratch) -> str:
-    """Mark samples as missing if the mask, either way up, points only at rows with no data."""
-    matrices = [p.matrix for p in parts if p.matrix and p.settled and len(p) == len(mask)]
-    if len(matrices) != len(parts):
-        return ""
-    blank = np.column_stack([blank_rows(matrix) for matrix in matrices])
-    for absent in (~mask, mask):
-        if absent.any() and blank[absent].all():
-            for part, matrix, gone in zip(parts, matrices, absent.T, strict=True):
-                part.matrix = taken(matrix, np.where(gone, -1, np.arange(len(gone))), scratch)
-            return "marks the samples that each view lacks; their rows are stored as missing"
-    return "looks like a mask, but the samples that it marks have data, so it was not applied"
-
-
-def _sample_count(views: dict[str, Any], labels: list[int], others: list[int], file: File) -> int:
+def _sample_count(
+    views: dict[str, Any], labels: list[int], vectors: dict[str, Array], file: File
+) -> int:
     """The one length that the views share with each other and the labels; 0 if there are more."""
     common = set.intersection(*(set(view.shape) for view in views.values()))
     if not common or (labels and not common & set(labels)):
@@ -234,10 +263,12 @@ def _sample_count(views: dict[str, Any], labels: list[int], others: list[int], f
             f"{file}: no number of samples fits all of {listed(shapes, 8)}{against}. "
             "Name the views with --select, or leave variables out with --exclude"
         )
-    if labels:
-        common &= set(labels)
+    telling = {len(v) for k, v in vectors.items() if k in _ID_VARIABLE or looks_like_labels(v)}
+    others = {len(v) for k, v in vectors.items() if not re.search("feat|gene|var|word", k.lower())}
+    if labels or common & telling:
+        common &= set(labels or telling)
     elif len(common) > 1 or not all(view.shape[0] in common for view in views.values()):
-        # A list of feature names has a matching length too, so it can confirm rows but no more.
+        # Any other vector may describe the features, so it can confirm rows but no more.
         common = {v.shape[0] for v in views.values() if v.shape[0] in others} & common
     return common.pop() if len(common) == 1 else 0
 

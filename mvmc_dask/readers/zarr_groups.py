@@ -49,13 +49,13 @@ def _has_dimension_names(array: Any) -> bool:
 
 def _check_chunks(name: str, array: Any, file: File, options: ReadOptions) -> None:
     """Once copied into a store, a lost chunk could no longer be told from real values."""
-    if array.ndim > 1 and not options.allow_empty_chunks:
-        if absent := array.nchunks - array.nchunks_initialized:
-            raise InputError(
-                f"{file}: {name} lacks {absent:,} of its {array.nchunks:,} chunks. If they were "
-                f"lost, copy it again. If they held only the fill value {array.fill_value}, which "
-                "Zarr leaves out, give --allow-empty-chunks"
-            )
+    checked = array.ndim > 1 and not options.allow_empty_chunks
+    if checked and (absent := array.nchunks - array.nchunks_initialized):
+        raise InputError(
+            f"{file}: {name} lacks {absent:,} of its {array.nchunks:,} chunks. If they were "
+            f"lost, copy it again. If they held only the fill value {array.fill_value}, which "
+            "Zarr leaves out, give --allow-empty-chunks"
+        )
 
 
 def _read_store(file: File, options: ReadOptions) -> Contents:
