@@ -64,7 +64,7 @@ def figure3(data: Data, **options: Any) -> list[Method]:
 def _contest(
     model: str, options: dict[str, Any], rivals: dict[str, Any], counts: list[int]
 ) -> list[Method]:
-    others = {f"{model} preset": (ours, options | PRESET)}
+    others: dict[str, Any] = {f"{model} preset": (ours, options | PRESET)}
     for name, (label, settings) in rivals.items():
         others[name] = label, settings | {"standardised": False}
         others[f"{name} standardised"] = label, settings | {"standardised": True}

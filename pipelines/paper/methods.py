@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.cluster import SpectralBiclustering
 
 from mvmc_dask import MVMC, MVMCC
@@ -53,7 +52,7 @@ def clustpy(trial: Trial, counts: list[int], algorithm: str, standardised: bool)
     if rows.shape[1] > MAX_RIVAL_FEATURES or np.prod(rows.shape) > MAX_CELLS:
         raise InputError(f"{rows.shape[0]:,} × {rows.shape[1]:,} values are too many for ClustPy")
     model = getattr(alternative, algorithm)(list(counts), random_state=trial.seed)
-    return _fitted(model, rows.toarray() if sparse.issparse(rows) else rows).labels_
+    return _fitted(model, rows if isinstance(rows, np.ndarray) else rows.toarray()).labels_
 
 
 def biclusters(trial: Trial, counts: list[int], standardised: bool) -> Array:
