@@ -144,13 +144,12 @@ class _Run:
         return Outcome(result, self.evaluation, manifest)
 
     def _ingest(self) -> None:
-        job = self.job
-        with locked(job.store):
-            sources = Sources(job)
-            self.manifest.inputs |= sources.fingerprints
-            if sources.are_ingested():
-                self._skip("ingest")
-                return
+        job, sources = self.job, Sources(self.job)
+        self.manifest.inputs |= sources.fingerprints
+        if sources.are_ingested():
+            self._skip("ingest")
+            return
+        with locked(job.store):  # another job may share the store
             with stage("ingest", self.manifest.timings):
                 summary = ingest(job.store, job.sources, job.ingest)
             log.info("%s", summary.to_text())

@@ -75,6 +75,14 @@ class TerminalHandler(logging.Handler):
         sys.stderr.flush()
 
 
+def _concerns_the_user(record: logging.LogRecord) -> bool:
+    """Dask logs each connection, and warns of a worker that is merely slow to close."""
+    if record.name.startswith(log.name):
+        return True
+    slow_close = str(record.msg).startswith("Worker process still alive")
+    return record.levelno >= logging.WARNING and not slow_close
+
+
 @contextmanager
 def logging_to_stderr(*, as_json: bool, quiet: bool, debug: bool) -> Iterator[None]:
     """Show our log, and the warnings of Python and of other libraries, in one format."""
@@ -84,6 +92,8 @@ def logging_to_stderr(*, as_json: bool, quiet: bool, debug: bool) -> Iterator[No
     else:
         handler = logging.StreamHandler(sys.stderr)
         handler.setFormatter(JsonFormatter() if as_json else TimedFormatter())
+    if not debug:
+        handler.addFilter(_concerns_the_user)
     root, level = logging.getLogger(), log.level
     root.addHandler(handler)
     log.setLevel(logging.DEBUG if debug else logging.WARNING if quiet else logging.INFO)

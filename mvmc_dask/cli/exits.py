@@ -12,6 +12,8 @@ from mvmc_dask.errors import BusyError, ClusterError, InputError
 from mvmc_dask.jobs import RejectedError
 from mvmc_dask.progress import log
 
+_STORAGE_CLIENTS = ("aiobotocore", "aiohttp", "azure", "botocore", "gcsfs", "google")
+
 
 class Exit(IntEnum):
     SUCCESS = 0
@@ -69,6 +71,9 @@ def _explain(error: BaseException) -> tuple[Exit, str]:
             return Exit.REJECTED, str(error)
         case BusyError():
             return Exit.BUSY, str(error)
-        case OSError():
-            return Exit.STORAGE, f"could not read or write: {error}"
+        case MemoryError():
+            return Exit.CLUSTER, f"out of memory ({error}); use more, or fewer threads at once"
+    # An object store that is down, or wants credentials, does not raise an OSError.
+    if isinstance(error, OSError) or type(error).__module__.startswith(_STORAGE_CLIENTS):
+        return Exit.STORAGE, f"could not read or write: {error}"
     return Exit.FAULT, f"unexpected {type(error).__name__}: {error}"

@@ -15,10 +15,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import fsspec
-from fsspec.implementations.local import LocalFileSystem
-
 from mvmc_dask.errors import InputError
+from mvmc_dask.store import absolute_url, filesystem, is_local, stored_kind
 
 _RECEIPT_VERSION = 1
 
@@ -28,10 +26,9 @@ class OutputFile:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.name = os.fspath(path)
-        self._fs, self._path = fsspec.url_to_fs(self.name)
-        self._local = isinstance(self._fs, LocalFileSystem)
-        if self._local:
-            self._path = Path(self._path).resolve().as_posix()  # write through a link, not over it
+        self._url = absolute_url(path)  # so that we write through a link, not over it
+        self._fs, self._path = filesystem(self._url)
+        self._local = is_local(self._url)
         self._folder, self._base = posixpath.split(self._path)
         self._receipt = posixpath.join(self._folder, f".{self._base}.mvmc")
         self._draft_prefix = f".{self._base}.mvmc-draft-"
@@ -39,6 +36,8 @@ class OutputFile:
     def check(self) -> None:
         """Refuse a path that holds anything but our own untouched output."""
         self._ours()
+        if stored_kind(posixpath.dirname(self._url)):
+            raise InputError(f"{self.name} lies inside a store or a result. Put it beside that.")
 
     def made_from(self) -> str | None:
         """What `writing` was told about the present file; None if there is none."""

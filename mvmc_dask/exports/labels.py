@@ -13,7 +13,7 @@ from mvmc_dask.errors import InputError
 from mvmc_dask.exports.files import OutputFile
 from mvmc_dask.exports.text_tables import write_csv
 from mvmc_dask.result import Result
-from mvmc_dask.store import Location, sample_ids
+from mvmc_dask.store import Location, annotations
 
 BLOCK_ROWS = 2**18
 SHEET_ROWS = 2**20 - 1  # a sheet's limit, less the header
@@ -33,14 +33,13 @@ def export_labels(labelled: Any, path: Location, made_from: str = "") -> None:
 
 def label_tables(labelled: Any) -> Iterator[pd.DataFrame]:
     dataset = _dataset(labelled)
-    ids = xr.Variable("sample", sample_ids(dataset))
     soft = isinstance(labelled, Result) and "memberships" in dataset
     wanted = ["labels", "confidence", *["memberships"] * soft]
-    columns = xr.Dataset({"id": ids} | {name: dataset[name].variable for name in wanted})
+    columns = dataset[wanted].drop_vars(annotations(dataset))
     for rows in _row_ranges(dataset["labels"]):
         block = columns.isel(sample=rows).compute()
-        names = block["id"].to_numpy()
-        table = {"sample": names if names.dtype.kind in "iu" else names.astype(object)}
+        has_ids = "sample" in block.coords
+        table = {"sample": block["sample"].to_numpy() if has_ids else np.r_[rows]}
         for k, labels in enumerate(block["labels"].to_numpy().T):
             table[f"clustering_{k}"] = labels
         for k, confidence in enumerate(block["confidence"].to_numpy().T):

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from mvmc_dask.progress import log
 
 def add_to_obs(labelled: Any, data: Any, prefix: str = "mvmc_") -> None:
     """Add a Result's labels, as categories, and its confidences to `data.obs`, in place."""
-    for name, column in _columns(labelled, data.obs, prefix, "obs").items():
+    for name, column in _columns(labelled, data.obs.index, list(data.obs), prefix, "obs").items():
         data.obs[name] = column
 
 
@@ -31,6 +32,7 @@ def export_obs(
     if not find_spec("anndata"):
         raise InputError(f"{source} needs anndata: pip install 'mvmc-dask[anndata]'")
     import h5py
+    from anndata import OldFormatWarning
     from anndata.io import read_elem, write_elem
 
     if not Path(source).is_file() or not h5py.is_hdf5(source):
@@ -40,21 +42,28 @@ def export_obs(
     output = OutputFile(path)
     output.check()
     with h5py.File(source, "r") as file:
-        obs = read_elem(file["obs"]) if "obs" in file else None
-    if not isinstance(obs, pd.DataFrame):
-        raise InputError(f"{source} has no obs table. Save it with a current anndata or mudata.")
-    columns = _columns(labelled, obs, prefix, str(source))
+        stored = file.get("obs")
+        if stored is None or not {"_index", "column-order"} <= set(stored.attrs):
+            raise InputError(
+                f"{source} has no obs table. Save it with a current anndata or mudata."
+            )
+        with warnings.catch_warnings(action="ignore", category=OldFormatWarning):  # files from R
+            ids = read_elem(stored[stored.attrs["_index"]])
+        present = list(stored.attrs["column-order"])
+    columns = _columns(labelled, pd.Index(ids), present, prefix, str(source))
     with output.writing() as draft:
         shutil.copyfile(source, draft)
         with h5py.File(draft, "r+") as file:
             for name, column in columns.items():
                 write_elem(file["obs"], name, column)
-            file["obs"].attrs["column-order"] = [*obs.columns, *columns]
+            file["obs"].attrs["column-order"] = [*present, *columns]
 
 
-def _columns(labelled: Any, obs: pd.DataFrame, prefix: str, place: str) -> dict[str, Any]:
-    """Columns in the order of `obs`. A row that the result lacks gets no label."""
-    ids = obs.index.astype(str)
+def _columns(
+    labelled: Any, ids: pd.Index, present: list[str], prefix: str, place: str
+) -> dict[str, Any]:
+    """Columns in the order of `ids`. A row that the result lacks gets no label."""
+    ids = ids.astype(str)
     if ids.has_duplicates:
         raise InputError(
             f"{place} repeats the id {ids[ids.duplicated()][0]!r}. Make obs_names unique."
@@ -74,7 +83,7 @@ def _columns(labelled: Any, obs: pd.DataFrame, prefix: str, place: str) -> dict[
             f"{place} shares no id with the result: it has {list(ids[:3])}, and the result "
             f"{list(sample[:3])}. Use the data that the result was fitted on."
         )
-    if taken := [prefix + name for name in values if prefix + name in obs]:
+    if taken := [prefix + name for name in values if prefix + name in present]:
         raise InputError(f"{place} already has the column {taken[0]!r}. Choose another prefix.")
     if not found.all():
         log.warning("%d of %d rows of %s get no label", (~found).sum(), len(ids), place)
