@@ -36,14 +36,24 @@ def scatter(summary: Summary, k: int, *by: int | str) -> Figure:
 
 
 def overview(summary: Summary) -> Figure:
-    """Each clustering in its own subspace, side by side."""
-    h = len(summary.result.n_clusters)
-    rows, columns = -(-h // 4), min(h, 4)
-    figure = new_figure(PANEL * columns, (PANEL + 0.2) * rows, layout="constrained")
-    for k, count in enumerate(summary.result.n_clusters):
-        axes = figure.add_subplot(rows, columns, k + 1)
-        drawing.draw_scatter(axes, summary, k, colouring(summary, k, k))
-        _title(axes, f"Clustering {k}: {count} clusters")
+    """Each clustering in its own subspace, beside the same plot coloured by another."""
+    found = summary.findings.clusterings
+    rows, columns = -(-len(found) // 2), min(len(found), 2)
+    figure = new_figure(2.8 * columns**2, 3.15 * rows, layout="constrained")
+    parts = figure.subfigures(rows, columns, squeeze=False, wspace=0.04, facecolor="white")
+    for each, part in zip(found, parts.flat, strict=False):
+        k = each.number
+        view = literal(each.views.index[0])
+        heading = (
+            f"Clustering {k}: {each.n_clusters} clusters, {each.views.iloc[0]:.0%} from {view}"
+        )
+        part.suptitle(
+            heading, x=0.01, ha="left", size=11 if columns > 1 else 7.5, weight="bold", color=INK
+        )
+        shown = [by for by in comparisons(summary, k) if not isinstance(by, str)][:2]
+        for by, axes in zip(shown, part.subplots(1, len(shown), squeeze=False).flat, strict=True):
+            drawing.draw_scatter(axes, summary, k, colouring(summary, k, by))
+            _title(axes, "its clusters" if by == k else f"the same, coloured by clustering {by}")
     return figure
 
 
@@ -104,7 +114,7 @@ def _check(summary: Summary, *clusterings: int) -> None:
 
 
 def _title(axes: Axes, text: str) -> None:
-    axes.set_title(text, loc="left", size=10, color=INK)
+    axes.set_title(text, loc="left", size=9.5, color=INK)
 
 
 def _entries(way: Colouring) -> list[str]:

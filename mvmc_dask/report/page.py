@@ -2,6 +2,7 @@
 
 import base64
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -14,6 +15,7 @@ from matplotlib.figure import Figure
 
 from mvmc_dask import __version__
 from mvmc_dask.exports.files import OutputFile
+from mvmc_dask.metrics.evaluation import Evaluation, Overlap
 from mvmc_dask.metrics.measure import evaluate
 from mvmc_dask.report import drawing, figures, findings, style
 from mvmc_dask.report.colouring import Colouring, colouring, comparisons
@@ -25,6 +27,7 @@ from mvmc_dask.result import Result
 
 # What the page shows at most; the exported tables hold the rest.
 LIMITS = {"sections": 12, "pairs": 6, "annotations": 12, "views": 12, "clusters": 100, "notes": 60}
+FINE_DPI, COARSE_DPI = 200, 130  # the second keeps a page of many clusterings small
 TABLE_SIDE = 50
 LONGEST_TEXT = 60
 NOTEBOOK_ROWS = 200_000  # a larger result is not evaluated just to be displayed
@@ -52,7 +55,8 @@ def notebook_html(result: Result) -> str:
     """The opening of the report, as a fragment. It reads no view and draws nothing."""
     evaluation = stored_evaluation(result)
     if evaluation is None and result.dataset.sizes["sample"] <= NOTEBOOK_ROWS:
-        evaluation = evaluate(result)
+        with suppress(OSError):  # its rows are gone once its scratch is discarded
+            evaluation = evaluate(result)
     template = _environment().get_template("notebook.html")
     found = findings.Findings.of(result, evaluation)
     return template.render(result=result, evaluation=evaluation, findings=found)
@@ -84,7 +88,7 @@ def _percent(share: float) -> str:
 def _context(summary: Summary) -> dict[str, Any]:
     result, evaluation = summary.result, summary.evaluation
     shown = summary.findings.clusterings[: LIMITS["sections"]]
-    dpi = 200 if len(shown) <= 4 else 140
+    dpi = FINE_DPI if len(shown) <= 4 else COARSE_DPI
     pairs = findings.most_alike(evaluation)[: LIMITS["pairs"]]
     best = {name: known.matches[known.best].nmi for name, known in evaluation.known.items()}
     labelings = sorted(best, key=lambda name: -findings.beyond_chance(best[name]))
@@ -94,20 +98,27 @@ def _context(summary: Summary) -> dict[str, Any]:
         "evaluation": evaluation,
         "findings": summary.findings,
         "sections": [_section(summary, each, dpi) for each in shown],
-        "pairs": [(p, _shaded(contingency_table(evaluation, p.second, p.first))) for p in pairs],
+        "pairs": [(p, _shaded(_overlap_table(evaluation, p))) for p in pairs],
         "labelings": labelings[: LIMITS["annotations"]],
         "views": result.view_shares.max().nlargest(LIMITS["views"]).index,
         "checkerboards": [
             _checkerboard(summary, view, dpi) for view in list(result.co_clusters)[: len(shown)]
         ],
-        "convergence": _source(figures.convergence(summary), 200),
+        "convergence": _source(figures.convergence(summary), FINE_DPI),
         "shades": [to_hex(style.SEQUENTIAL(0.6 * level / 10)) for level in range(11)],
         "diverging": ",".join(to_hex(style.DIVERGING(x)) for x in np.linspace(0, 1, 5)),
     }
 
 
+def _overlap_table(evaluation: Evaluation, pair: Overlap) -> pd.DataFrame:
+    """Wider than tall, as a page has more room that way."""
+    table = contingency_table(evaluation, pair.second, pair.first)
+    return table.T if table.shape[0] > table.shape[1] else table
+
+
 def _source(figure: Figure, dpi: int) -> str:
-    return f"data:image/png;base64,{base64.b64encode(style.png(figure, dpi)).decode()}"
+    image = style.png(figure, dpi, colours=192 if dpi > COARSE_DPI else 64)
+    return f"data:image/png;base64,{base64.b64encode(image).decode()}"
 
 
 def _section(summary: Summary, finding: findings.Finding, dpi: int) -> dict[str, Any]:

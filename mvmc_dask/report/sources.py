@@ -11,7 +11,7 @@ from mvmc_dask.metrics.evaluation import Evaluation
 from mvmc_dask.metrics.measure import check_same_samples, sample_rows
 from mvmc_dask.progress import log
 from mvmc_dask.result import Result
-from mvmc_dask.store import feature_names, open_views
+from mvmc_dask.store import annotations, feature_names, open_views
 
 IDS_COMPARED = 1000
 ROWS_COMPARED = 64
@@ -57,4 +57,6 @@ def _checked(result: Result, views: xr.Dataset) -> xr.Dataset:
     )
     if not np.allclose(ours, theirs, rtol=0, atol=1e-3 * np.abs(ours).max()):
         raise InputError(f"The views hold other values than in the fit. {remedy}")
-    return views
+    # The result's own copy of an annotation such as `labels` has `known_` before its name.
+    copied = [name for name in annotations(views) if f"known_{name}" in result.dataset.coords]
+    return views.drop_vars(copied)

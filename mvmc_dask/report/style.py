@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.markers import MarkerStyle
 from matplotlib.path import Path
+from matplotlib.transforms import Affine2D
 from PIL import Image
 
 INK, MUTED, RULE, OTHER = "#1c2530", "#5b6672", "#d9dee3", "#b9c0c7"
@@ -32,8 +33,10 @@ def look(number: int) -> tuple[str, str]:
 
 
 def outline(shape: str) -> Path:
+    """A marker's path, scaled so that all shapes look about as heavy."""
     marker = MarkerStyle(shape)
-    return marker.get_path().transformed(marker.get_transform())
+    scale = {"o": 1.0, "s": 0.87, "D": 0.85}.get(shape, 1.15)
+    return marker.get_path().transformed(marker.get_transform() + Affine2D().scale(scale))
 
 
 def css_outline(shape: str) -> str:
@@ -80,12 +83,12 @@ def tidy(axes: Axes, *, framed: bool = True) -> Axes:
     return axes
 
 
-def png(figure: Figure, dpi: int) -> bytes:
-    """With few colours, which takes a third of the bytes and looks the same."""
+def png(figure: Figure, dpi: int = 150, colours: int = 256) -> bytes:
+    """A figure as a PNG with a palette, which takes far fewer bytes than full colour."""
     figure.set_dpi(dpi)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
     file = io.BytesIO()
-    image.quantize(64, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(file, "png")
+    image.quantize(colours, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(file, "png")
     return file.getvalue()

@@ -13,6 +13,7 @@ from mvmc_dask.exports.labels import check_table_path, write_table
 from mvmc_dask.metrics.evaluation import Evaluation, Score
 from mvmc_dask.report.markers import COLUMNS
 from mvmc_dask.report.summary import Summary
+from mvmc_dask.store import absolute_url, filesystem, redact
 
 
 def all_tables(summary: Summary) -> dict[str, pd.DataFrame]:
@@ -39,6 +40,9 @@ def contingency_table(evaluation: Evaluation, k: int, other: int | str) -> pd.Da
 
 def check_tables(folder: str | os.PathLike[str], file_format: str = "csv") -> None:
     """Refuse, before any long work, a folder in which `write_tables` would not write."""
+    fs, path = filesystem(absolute_url(folder))
+    if fs.isfile(path):
+        raise InputError(f"{redact(folder)} is a file. Give a folder for the tables.")
     for name in _BUILDERS:
         check_table_path(_path(folder, name, file_format))
 
