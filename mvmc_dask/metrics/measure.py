@@ -1,6 +1,6 @@
 """Evaluate a result from one pass over its labels and a bounded sample of its rows."""
 
-from typing import Any, Protocol
+from typing import Any
 
 import dask
 import dask.array as da
@@ -13,27 +13,28 @@ from mvmc_dask.arrays import Array
 from mvmc_dask.errors import InputError
 from mvmc_dask.metrics.agreement import ari, jaccard, nmi, shuffled
 from mvmc_dask.metrics.distances import separation
-from mvmc_dask.metrics.evaluation import Clustering, Evaluation, Known, Match, Overlap, Score
+from mvmc_dask.metrics.evaluation import (
+    Clustering,
+    Evaluation,
+    Known,
+    Match,
+    Overlap,
+    Score,
+    Support,
+)
 from mvmc_dask.metrics.support import assess_support
 from mvmc_dask.metrics.tables import count_tables, has_few_values, why_not_a_labeling
+from mvmc_dask.result import Model, Result
 from mvmc_dask.store import annotations, as_text, open_views, take_rows
 
 EXACT_ROWS = 5000
+SUPPORT_ROWS = 8192
 STRETCHES = 64
 STRETCH_ROWS = 1024
 
 
-class Clusterings(Protocol):
-    """The part of a `Result` that is evaluated."""
-
-    @property
-    def dataset(self) -> xr.Dataset: ...
-    @property
-    def n_clusters(self) -> list[int]: ...
-
-
 def evaluate(
-    result: Clusterings,
+    result: Result,
     views: Any = None,
     *,
     support: bool = True,
@@ -43,7 +44,7 @@ def evaluate(
     """Score a result's clusterings, each measure beside what shuffled labels score.
 
     The known labelings are the result's annotations, and those of `views` if it is given.
-    The silhouette, the Dunn index and the support use at most `exact_rows` rows of the embedding.
+    The silhouette and the Dunn index use at most `exact_rows` rows of the embedding.
     """
     if exact_rows < 2:
         raise InputError(f"exact_rows is {exact_rows}; give at least 2.")
@@ -62,7 +63,7 @@ def evaluate(
 
     with threadpool_limits(1):  # the products are too small to share out
         apart = separation(features, np.hstack([sampled, rng.permutation(sampled)]))
-        verdicts = assess_support(features, sampled, seed) if support else None
+        verdicts = _verdicts(result.model, seed) if support else None
     h, ends = len(n_clusters), np.cumsum(n_clusters)[:-1]
     flaws = {}
     for name in known:
@@ -100,6 +101,17 @@ def sample_rows(n_rows: int, size: int, rng: np.random.Generator) -> Array:
     starts = step * np.arange(STRETCHES) + rng.integers(step - length + 1, size=STRETCHES)
     stretch, offset = np.divmod(rng.choice(STRETCHES * length, size, replace=False), length)
     return np.sort(starts[stretch] + offset)
+
+
+def _verdicts(model: Model, seed: int) -> list[Support] | None:
+    """Test in the views' own directions: the embedding's were chosen to part these clusters."""
+    if model.settings.preset:
+        return None  # the printed model's labels do not follow from a row's features
+    sample, rows = model.groundwork, slice(SUPPORT_ROWS)
+    given = None if sample.sample_given is None else sample.sample_given[rows]
+    labels = model.readout.labels(sample.sample_features[rows], given)
+    features = np.hstack([view[rows] for view in sample.sample_views.values()])
+    return assess_support(features, labels, given=given, seed=seed)
 
 
 def _annotations(dataset: xr.Dataset, views: Any, rows: Array) -> dict[str, da.Array]:

@@ -8,14 +8,16 @@ cloud is the limiting case, so the test compares the depths of rows with uniform
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtri
 
 from mvmc_dask.arrays import Array
+from mvmc_dask.basis.spectrum import principal_directions
 from mvmc_dask.metrics.agreement import ari, contingency, count_pairs
 from mvmc_dask.metrics.evaluation import Support
 from mvmc_dask.start.discriminant import Gap, crossed, fit_discriminant
-from mvmc_dask.start.groupings import without_effects
+from mvmc_dask.start.groupings import residuals, without_effects
 
+MAX_WIDTH = 64
 FOLDS = 5
 REFIT_STEPS = 15
 LEVEL = 0.01
@@ -40,9 +42,17 @@ class _HeldOut:
     towards: Array  # of the clusters but the largest, the share on whose side of the mean it lies
 
 
-def assess_support(features: Array, labels: Array, seed: int = 0) -> list[Support]:
-    """A verdict on each column of `labels`, which may have been fitted to these very rows."""
-    rows = features - features.mean(axis=0, dtype=np.float64)
+def assess_support(
+    features: Array, labels: Array, *, given: Array | None = None, seed: int = 0
+) -> list[Support]:
+    """A verdict on each column of `labels`, which may have been fitted to these very rows.
+
+    The features must owe nothing to the labels. What `given` explains of them is left out.
+    """
+    constant = np.ones((len(features), 1))
+    rows = residuals(features, constant if given is None else np.hstack([constant, given]))
+    if rows.shape[1] > MAX_WIDTH:
+        rows = rows @ principal_directions(rows, np.zeros(rows.shape[1]), MAX_WIDTH, seed)[1]
     found = [crossed(column) for column in labels.T]
     held_out = [_hold_out(rows, column, seed) for column in found]
     stability = [ari(contingency(a, b.labels)) for a, b in zip(found, held_out, strict=True)]
@@ -83,7 +93,8 @@ def _is_clear(gap: Gap) -> bool:
 def _is_lopsided(held: _HeldOut) -> bool:
     """In a symmetric cloud, half the rows lie on a cluster's side of the mean. A sign test."""
     lean = 0.5 - held.towards.mean()
-    return bool(lean >= MIN_LEAN and ndtr(-2 * lean * np.sqrt(len(held.towards))) <= LEVEL)
+    error = 0.5 / np.sqrt(len(held.towards))  # at most
+    return bool(lean >= max(MIN_LEAN, -ndtri(LEVEL) * error))
 
 
 def _hold_out(rows: Array, labels: Array, seed: int) -> _HeldOut:

@@ -21,6 +21,10 @@ Views = dict[str, Array]
 
 SHAPES = [(40, 3), (40, 200), (200, 2), (200, 30), (300, 1000), (3000, 1), (3000, 4), (3000, 40)]
 COUNTS = [[2, 2], [4, 3], [6, 2], [3, 3, 2], [10, 5]]
+HARDER = {
+    "100 rows": Planted(100, {"a": 4, "b": 3}, {view: {"a": 6, "b": 5} for view in "uv"}),
+    "touching": Planted(3000, {"a": 4, "b": 3}, {view: {"a": 2, "b": 2} for view in "uv"}),
+}
 
 
 def structureless(kind: str, n_rows: int, width: int, rng: np.random.Generator) -> Views:
@@ -47,19 +51,24 @@ def verdicts(views: Views, counts: list[int], seed: int) -> tuple[Array, list[Su
     return model.labels_, [found.support for found in clusterings if found.support]
 
 
+def tally(data: str, support: Support) -> dict[str, object]:
+    grades = {grade: support.grade == grade for grade in ("real", "unclear")}
+    return {"data": data, **grades, "stability": support.stability}
+
+
 def on_structureless(seeds: range) -> Iterator[dict[str, object]]:
     kinds = ["Gaussian", "correlated", "uniform", "uniform sheet", "heavy-tailed", "skewed"]
     for kind, (turn, shape), seed in product(kinds, enumerate(SHAPES), seeds):
         views = structureless(kind, *shape, np.random.default_rng([seed, turn]))
         for support in verdicts(views, COUNTS[(seed + turn) % len(COUNTS)], seed)[1]:
-            yield {"data": kind, "real": support.supported, "stability": support.stability}
+            yield tally(kind, support)
 
 
 def on_planted(seeds: range) -> Iterator[dict[str, object]]:
-    for (name, case), seed in product(PLANTED.items(), seeds):
+    for (name, case), seed in product((PLANTED | HARDER).items(), seeds):
         counts = [6, 6] if name == "figure 1" else list(case.groupings.values())
         for support in verdicts(case.draw(seed)[0], counts, seed)[1]:
-            yield {"data": name, "real": support.supported, "stability": support.stability}
+            yield tally(name, support)
 
 
 def on_one_grouping(seeds: range) -> Iterator[dict[str, object]]:
@@ -83,7 +92,7 @@ def on_real(folder: Path) -> Iterator[dict[str, object]]:
                 "data": path.stem,
                 "clusters": count,
                 "best NMI": max(matched_nmi(found, known)[0] for known in truth),
-                **support.model_dump(include={"supported", "stability", "gap"}),
+                **support.model_dump(include={"grade", "stability", "gap"}),
             }
 
 
@@ -95,7 +104,9 @@ def main() -> None:
     for trial in [on_structureless, on_planted, on_one_grouping] if args.seeds else []:
         runs = pd.DataFrame(trial(range(args.seeds)))
         both = pd.concat([runs, runs.assign(data="all")]).groupby("data", sort=False)
-        print(trial.__name__, both.mean().assign(count=both.size()).round(3), "", sep="\n")
+        print(
+            trial.__name__, both.mean().assign(count=both.size()).round(3), "", sep="\n", flush=True
+        )
     if args.data:
         print(pd.DataFrame(on_real(args.data)).round(2).to_string(index=False))
 

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 from types import SimpleNamespace
 
 import dask.array as da
@@ -10,9 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score, silhouette_score
 
+from mvmc_dask import metrics
 from mvmc_dask.errors import InputError
-from mvmc_dask.metrics import Evaluation, evaluate
+from mvmc_dask.metrics import Evaluation
 from mvmc_dask.metrics.measure import sample_rows
+
+evaluate = partial(metrics.evaluate, support=False)  # which needs a fitted model
 
 
 def result_of(embedding, labels, chunk=100, **known):
@@ -48,7 +52,6 @@ def test_scores_equal_scikit_learn_at_any_chunk_size(planted, chunk):
         assert found.sizes == np.bincount(column).tolist()
         assert found.silhouette.value == pytest.approx(silhouette_score(embedding, column))
         assert found.silhouette.shuffled < 0.01
-        assert found.support.supported
     (overlap,) = evaluation.overlaps
     assert overlap.nmi.value == pytest.approx(normalized_mutual_info_score(*labels.T))
     known = evaluation.known["kind"]
@@ -74,7 +77,7 @@ def test_missing_entries_are_left_out(planted, classes, dtype, names):
     embedding, labels = planted
     codes = np.where(np.arange(600) < 250, 0, labels[:, 1])  # whole blocks are missing
     kind = np.array(classes, dtype)[codes]
-    known = evaluate(result_of(embedding, labels, kind=kind), support=False).known["kind"]
+    known = evaluate(result_of(embedding, labels, kind=kind)).known["kind"]
     assert (known.classes, known.n_labelled) == (names, np.count_nonzero(codes))
     assert known.matches[1].nmi.value == pytest.approx(1)
 
@@ -94,7 +97,7 @@ def test_ids_and_measurements_are_no_labelings():
         "treated": rows % 2 == 0,
     }
     result = result_of(rng.random((2400, 2)), rows[:, None] % 2, 1100, **known)
-    evaluation = evaluate(result, support=False, exact_rows=50)
+    evaluation = evaluate(result, exact_rows=50)
     assert set(evaluation.known) == {"donor", "treated"}
     assert set(evaluation.skipped) == set(known) - {"donor", "treated"}
 
@@ -132,14 +135,8 @@ def test_json_round_trip_with_undefined_scores():
         Evaluation.from_dict(stored | {"version": 2})
 
 
-def test_text_names_the_unsupported_clustering_and_keeps_names_inert(planted):
-    embedding, labels = planted
-    labels = np.c_[labels[:, 0], embedding[:, :4].sum(axis=1) > 7]
-    text = evaluate(result_of(embedding, labels, **{"a\x1b[2J\nb": labels[:, 0]})).to_text()
-    verdicts = [
-        line.split()[0::3][:2] for line in text.splitlines() if "real:" in line or "UNS" in line
-    ]
-    assert verdicts == [["0", "real:"], ["1", "UNSUPPORTED:"]]
+def test_text_keeps_names_inert(planted):
+    text = evaluate(result_of(*planted, **{"a\x1b[2J\nb": planted[1][:, 0]})).to_text()
     assert r"'a\x1b[2J\nb'" in text
 
 
@@ -152,7 +149,7 @@ def test_views_add_their_annotations_if_they_hold_the_same_samples(planted):
         {"v": (("sample", "v_feature"), embedding)},
         {"sample": ids, "kind": ("sample", labels[:, 1])},
     )
-    assert evaluate(result, views, support=False).known["kind"].best == 1
+    assert evaluate(result, views).known["kind"].best == 1
     with pytest.raises(InputError, match="'s599' in the views and 's0' in the result"):
         evaluate(result, views.isel(sample=slice(None, None, -1)))
     with pytest.raises(InputError, match="views have 10 samples"):

@@ -4,7 +4,7 @@ from sklearn.cluster import KMeans
 
 from mvmc_dask import MVMC, evaluate
 from mvmc_dask.datasets import Planted
-from mvmc_dask.metrics import assess_support
+from mvmc_dask.metrics import Evaluation, assess_support
 
 
 def k_means(rows, n_clusters):
@@ -82,3 +82,18 @@ def test_a_fit_of_two_clusterings_to_one_grouping_has_one_real():
     views = Planted(600, {"a": 4}, {"left": {"a": 6}, "right": {"a": 5}}).draw()[0]
     evaluation = evaluate(MVMC(n_clusters=[4, 3], random_state=0).fit(views).result_)
     assert [found.support.supported for found in evaluation.clusterings] == [True, False]
+    assert "UNSUPPORTED: " in evaluation.to_text()
+    assert Evaluation.from_dict(evaluation.to_dict()) == evaluation
+
+
+def test_fits_to_noise_are_unsupported_though_the_embedding_parts_their_clusters():
+    for seed in range(3):
+        noise = np.random.default_rng(seed).random((60, 200))
+        result = MVMC(n_clusters=[3, 2], random_state=seed).fit(noise).result_
+        assert not any(found.support.supported for found in evaluate(result).clusterings)
+
+
+def test_a_clustering_that_repeats_what_is_given_is_unsupported():
+    truth = np.arange(300) % 3
+    (support,) = assess_support(blobs(truth), truth[:, None], given=np.eye(3)[truth])
+    assert support.grade == "unsupported"
