@@ -244,7 +244,16 @@ def with_columns(matrix: Matrix, columns: Array) -> Matrix:
 
     def blocks() -> Iterator[Block]:
         for block in matrix.blocks():
-            yield block[:, columns]
+            chosen = block[:, columns]
+            if matrix.sparse and 0 not in columns:  # where a missing sample has its one NaN
+                rows = np.flatnonzero(
+                    (np.diff(block.indptr) == 1) & np.isnan(block[:, [0]].sum(axis=1))
+                )  # type: ignore[union-attr]
+                if len(rows):
+                    chosen += sp.csr_array(
+                        (np.full(len(rows), np.nan), (rows, 0 * rows)), chosen.shape
+                    )
+            yield chosen
 
     return Matrix((matrix.shape[0], len(columns)), matrix.dtype, blocks, matrix.stored)
 

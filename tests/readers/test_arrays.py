@@ -157,6 +157,12 @@ def test_zarr_arrays_and_our_own_store(tmp_path):
     assert [view.sparse for view in got.summary.views.values()] == [False, True]
 
 
+def test_a_missing_sparse_sample_survives_a_choice_of_columns():
+    source = matrix.from_array(sp.csr_array([[np.nan, 0, 0], [1, 2, 3], [4, 0, 0]]))
+    chosen = sp.vstack(list(matrix.with_columns(source, np.array([1, 2])).blocks()))
+    assert_array_equal(chosen.toarray(), [[np.nan, 0], [2, 3], [0, 0]])
+
+
 @given(st.integers(1, 60), st.integers(1, 30), st.booleans(), st.integers(0, 99))
 def test_rearranging_through_the_disk_agrees_with_numpy(n, d, sparse, seed):
     rng = np.random.default_rng(seed)
