@@ -242,18 +242,16 @@ def with_columns(matrix: Matrix, columns: Array) -> Matrix:
     if np.array_equal(columns, np.arange(matrix.shape[1])):
         return matrix
 
+    def choose(block: Any) -> Block:
+        chosen = block[:, columns]
+        if matrix.sparse and 0 not in columns:  # where a missing sample has its one NaN
+            absent = (np.diff(block.indptr) == 1) & np.isnan(block[:, [0]].sum(axis=1))
+            if len(rows := np.flatnonzero(absent)):
+                chosen += sp.csr_array((np.full(len(rows), np.nan), (rows, 0 * rows)), chosen.shape)
+        return chosen
+
     def blocks() -> Iterator[Block]:
-        for block in matrix.blocks():
-            chosen = block[:, columns]
-            if matrix.sparse and 0 not in columns:  # where a missing sample has its one NaN
-                rows = np.flatnonzero(
-                    (np.diff(block.indptr) == 1) & np.isnan(block[:, [0]].sum(axis=1))
-                )  # type: ignore[union-attr]
-                if len(rows):
-                    chosen += sp.csr_array(
-                        (np.full(len(rows), np.nan), (rows, 0 * rows)), chosen.shape
-                    )
-            yield chosen
+        return map(choose, matrix.blocks())
 
     return Matrix((matrix.shape[0], len(columns)), matrix.dtype, blocks, matrix.stored)
 
