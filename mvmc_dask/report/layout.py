@@ -21,9 +21,10 @@ FAITHFUL = 0.85  # of the rows that are nearest their own centre, the share that
 
 @dataclass(frozen=True)
 class Layout:
-    """`line` is a subspace of one dimension, drawn against the largest remaining variation."""
+    """A subspace of one dimension is a `line`, drawn against the embedding's largest remaining
+    variation, or, if there is none, a `strip`, drawn against random heights."""
 
-    kind: Literal["line", "plane", "map"]
+    kind: Literal["strip", "line", "plane", "map"]
     dimensions: int  # of the subspace
     places: Array  # of the rows among those drawn, in random order
     points: Array
@@ -36,6 +37,9 @@ def lay_out(drawn: Drawn, k: int) -> Layout:
     with threadpool_limits(1):  # the products are too small to share out
         if dimensions == 1:
             rest = _largest_remainder(drawn.variables["embedding"].to_numpy()[places], points)
+            if rest.std() <= 1e-6 * points.std():
+                heights = np.random.default_rng(0).random(len(points))
+                return Layout("strip", 1, places, np.column_stack([points, heights]))
             return Layout("line", 1, places, np.column_stack([points, rest]))
         flat = points @ _clearest_plane(points, labels)
         if dimensions <= 3 or _at_home(flat, labels) >= FAITHFUL * _at_home(points, labels):

@@ -115,6 +115,14 @@ def test_noise_marks_nothing():
     assert min(features) < 5 and sum(feature >= 5 for feature in features) <= 3
 
 
+def test_a_single_direction_is_drawn_against_random_heights():
+    rows = np.random.default_rng(0).standard_normal((100, 1)) + 9 * (np.arange(100) % 2)[:, None]
+    layout = report.summarise(MVMC([2], random_state=0).fit(rows).result_).layout(0)
+    assert layout.kind == "strip"
+    across, up = np.abs(np.corrcoef(rows[layout.places, 0], layout.points.T)[0, 1:])
+    assert across > 0.99 and up < 0.3
+
+
 def test_examples_name_central_and_uncertain_samples(summary, views):
     result = summary.result
     examples = summary.examples
