@@ -101,13 +101,16 @@ def work_dir_of(job: Job) -> str:
 def _check_outputs(job: Job) -> None:
     check_target(job.outputs.result, "result")
     for path in job.outputs.files:
-        check_table_path(path) if path in job.outputs.tables else OutputFile(path).check()
+        if path in job.outputs.tables:
+            check_table_path(path)
+        else:
+            OutputFile(path).check()
 
 
 class _Run:
     def __init__(self, job: Job, accept_changes: bool) -> None:
         self.job, self.accept_changes = job, accept_changes
-        self.manifest = Manifest(job=job.model_dump(mode="json", exclude_unset=True))
+        self.manifest = Manifest.start(job)
         self.evaluation: Evaluation | None = None
         self.cleanup = ExitStack()
         self._connected = False

@@ -35,10 +35,11 @@ def add_settings(group: Any, settings: type[BaseModel]) -> None:
         note = (
             f"as in {_typed(field.examples[0])}" if field.examples else f"default {field.default}"
         )
+        kind = "N" if isinstance((field.examples or [field.default])[0], int | float) else "VALUE"
         group.add_argument(
             flag(key),
             required=field.is_required(),
-            metavar="X",
+            metavar=kind,
             help=f"{field.description} ({note})",
         )
 

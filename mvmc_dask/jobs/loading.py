@@ -45,7 +45,8 @@ def load_job(
 
     def fill(placeholder: re.Match[str]) -> str:
         name = placeholder[1]
-        if name not in known:
+        # An unset shell variable would turn ${folder}/result into /result.
+        if name not in known or (variables or {}).get(name) == "":
             raise InputError(
                 f"{path} uses ${{{name}}}, which has no value. "
                 f"Pass --var {name}=VALUE, or set it under [variables]."
@@ -89,8 +90,8 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not UTF-8 text. Save the job file as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(
-            f"{path} is not valid TOML: {error}. Text needs straight quotes, and a path with "
-            "backslashes single ones."
+            f"{path} is not valid TOML: {error}. Look for missing or curly quotes, "
+            "no-break spaces, and backslashes within double quotes."
         ) from None
 
 

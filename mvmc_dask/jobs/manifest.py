@@ -9,7 +9,9 @@ from pydantic import BaseModel, Field
 
 from mvmc_dask import __version__
 from mvmc_dask.engine.inputs import digest
+from mvmc_dask.jobs.job import Job
 from mvmc_dask.jobs.secrets import without_secrets
+from mvmc_dask.result import Result
 
 _LIBRARIES = ("dask", "distributed", "numpy", "scikit-learn", "scipy", "xarray", "zarr")
 
@@ -44,7 +46,12 @@ class Manifest(BaseModel):
     movement: dict[str, Any] | None = None
 
     @classmethod
-    def of(cls, result: Any) -> Self | None:
+    def start(cls, job: Job) -> Self:
+        shell_lines = {"cluster": {"slurm_prologue", "slurm_directives"}}  # these may export keys
+        return cls(job=job.model_dump(mode="json", exclude_unset=True, exclude=shell_lines))
+
+    @classmethod
+    def of(cls, result: Result | None) -> Self | None:
         """None for a result that was saved from Python rather than by a job."""
         stored = result.attrs.get("manifest") if result else None
         return cls.model_validate(stored) if stored else None

@@ -12,7 +12,10 @@ from mvmc_dask.store import list_versions
 
 def last_result(path: str) -> tuple[Result | None, bool]:
     """The newest version that is whole, and whether that is the published one."""
-    for version in list_versions(path):
+    versions = list_versions(path)
+    if not any(version.current for version in versions):  # deleting a result starts afresh
+        return None, False
+    for version in versions:
         try:
             return open_result(version.url), version.current
         except InputError as error:

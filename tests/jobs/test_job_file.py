@@ -6,6 +6,7 @@ import pytest
 from mvmc_dask import MVMC, MVMCC, InputError
 from mvmc_dask.jobs.job import Job
 from mvmc_dask.jobs.loading import load_job, toml_value
+from mvmc_dask.jobs.manifest import Manifest
 from mvmc_dask.jobs.secrets import without_secrets
 from mvmc_dask.jobs.settings import ModelSettings
 from mvmc_dask.jobs.template import job_template
@@ -70,6 +71,8 @@ def test_a_scheduler_can_override_values(load):
     job = load(text, {"day": '02"\n[x]'}, {"model.lambda1": toml_value("20")})
     assert '02"\n[x]/' in job.outputs.result  # a value is never read as TOML
     assert job.model.lambda1 == 20
+    with pytest.raises(InputError, match="has no value"):
+        load(text, {"day": ""})
     with pytest.raises(InputError, match=r"no \$\{date\}.*day"):
         load(text, {"date": "2027-01-02"})
 
@@ -112,6 +115,15 @@ def test_every_parameter_of_the_estimator_is_a_setting():
     assert {*MVMC().get_params(), *MVMCC().get_params()} - declared == {"work_dir"}
 
 
-def test_credentials_are_hidden():
+def test_credentials_are_hidden(load):
+    job = load(
+        'sources = ["https://me:hunter2@host/a.csv?token=hunter2"]\n'
+        + LEAST
+        + '[cluster]\nslurm = true\nworkers = 1\nmemory_limit = "1GB"\nslurm_interface = "lo"\n'
+        + 'slurm_prologue = ["export KEY=hunter2"]'
+    )
+    written = str(Manifest.start(job).to_dict())
+    assert "host/a.csv" in written
+    assert "hunter2" not in written
     hidden = without_secrets({"s3://key:p@ss@host/a": ["see https://host/b?sig=secret, c?.csv"]})
     assert hidden == {"s3://***@host/a": ["see https://host/b?*** c?.csv"]}

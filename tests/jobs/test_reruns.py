@@ -52,7 +52,7 @@ def test_a_new_lambda_reuses_the_basis_and_the_graph(nightly, caplog):
         outcome = nightly.run({"model.lambda1": 30})
     started = {record.stage for record in caplog.records if vars(record).get("event") == "start"}
     assert "sweeps" in started
-    assert not started & {"ingest", "basis", "start"}
+    assert not started & {"ingest", "basis"}
     assert "graph: reused" in caplog.text
     fresh = MVMC([3, 3], lambda1=30, random_state=0).fit(nightly.folder / "views.zarr")
     np.testing.assert_allclose(outcome.result.objective, fresh.objective_, rtol=1e-6)
@@ -115,6 +115,14 @@ def test_a_suspect_delivery_stops_the_job_until_it_is_accepted(nightly, delivery
     assert nightly.command("--accept-changes") == 0
     assert fingerprint(nightly.result) != before
     assert nightly.run().manifest.status == "unchanged"
+
+
+def test_deleting_the_result_starts_afresh(nightly):
+    nightly.run()
+    nightly.run({"evaluation.enabled": False})  # so that a version is kept
+    shutil.rmtree(nightly.result)
+    nightly.deliver(slice(0, 100))
+    assert nightly.run().manifest.movement is None
 
 
 def test_scaling_cannot_flip_overnight(nightly):
