@@ -300,7 +300,7 @@ def open_result(path: Location) -> Result:
     stored = dataset["model"].data.compute(scheduler="synchronous").tobytes()
     try:
         model = records.loads(Model, stored)
-    except BadZipFile as error:
+    except (BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{redact(path)} is damaged: its model cannot be read ({error}). Restore an earlier "
             "version, or fit again."
