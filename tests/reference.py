@@ -68,6 +68,7 @@ class Dense:
         self.targets = co.get("targets", [z0] * self.h)
         self.feature_labels = co.get("feature_labels")
         self.levels = co.get("levels")
+        self.subspaces = co.get("subspaces", [np.eye(self.n)] * self.h)
         self.metrics = [view @ view.T for view in self.views]
         self.u, self.sweeps = np.zeros((self.n, self.n)), 0
 
@@ -97,7 +98,7 @@ class Dense:
         """B_k, or Q_v S_v after one k-means step on the features."""
         profiles = self.views[k].T @ means
         if self.feature_labels is None:
-            return profiles
+            return self.subspaces[k] @ profiles
 
         weights = np.sqrt(self.indicator(k).sum(axis=0))
         items = np.column_stack([profiles * weights, self.levels[k]])

@@ -32,7 +32,7 @@ def dense(block: Block) -> Array:
 def lacking(block: Block) -> Array:
     """Which rows lack the view."""
     if isinstance(block, np.ndarray):
-        found = np.isnan(block[:, :1]).all(axis=1)
+        found = np.asarray(np.isnan(block[:, :1]).all(axis=1))
         found[found] = np.isnan(block[found]).all(axis=1)
         return found
     found = np.zeros(block.shape[0], bool)

@@ -137,6 +137,6 @@ def _fit_sparse(sample: csr_array, choice: Choice) -> Scaling:
         frequency = np.bincount(sample.indices, minlength=n_features)
         rarity = np.log((1 + n_rows) / (1 + frequency))
         return replace(scaling, factor=np.where(frequency > 0, rarity, 0))
-    rows = scaling.apply(sample)
+    rows = csr_array(scaling.apply(sample))
     variance = rows.power(2).mean(axis=0) - rows.mean(axis=0) ** 2
     return replace(scaling, factor=_factors(np.sqrt(np.maximum(variance, 0)), choice["method"]))

@@ -26,6 +26,18 @@ def leading_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
     return values[kept], vectors * np.sign(np.sum(vectors**3, axis=0) + 1e-9 * vectors[0])
 
 
+def spectrum(rows: Array) -> tuple[Array, Array]:
+    """All principal variances and directions of a narrow array."""
+    centred = rows - rows.mean(axis=0)
+    return leading_eigenpairs(centred.T @ centred / len(rows), rows.shape[1])
+
+
+def whitened(rows: Array) -> Array:
+    """The principal components of a narrow array, each with variance 1."""
+    variances, directions = spectrum(rows)
+    return (rows - rows.mean(axis=0)) @ (directions / np.sqrt(variances))
+
+
 def principal_directions(rows: Block, mean: Array, count: int, seed: int) -> tuple[Array, Array]:
     """The leading variances of `rows - mean`, and their unit directions as columns."""
     n_rows, n_features = rows.shape

@@ -1,4 +1,4 @@
-"""The stages that do not depend on λ1 or λ2: basis, start and graph."""
+"""The stages before the sweeps: basis, start and graph. Only the start depends on λ1."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from mvmc_dask.engine.survey import checksums
 from mvmc_dask.given import Known, design_matrix
 from mvmc_dask.graph import kernel_widths, weighted_neighbours
 from mvmc_dask.progress import log, stage
-from mvmc_dask.result import Groundwork, Result, lazy_scores
+from mvmc_dask.result import Groundwork, Result, lazy_features, lazy_scores
 from mvmc_dask.settings import Settings
 from mvmc_dask.start import Embedding, Prepared, prepare
 from mvmc_dask.store import feature_names, take_rows
@@ -71,8 +71,9 @@ class Stages:
             log.info("basis, start and graph: resumed from their checkpoint")
             return finished
         if earlier is not None and self._can_reuse(earlier.model.groundwork):
-            log.info("basis, start and graph: reused from the earlier result")
-            groundwork = self._run("graph", Groundwork, lambda: self._copy_graph(earlier))
+            log.info("basis and graph: reused from the earlier result")
+            started = self._restart(earlier.model.groundwork)
+            groundwork = self._run("graph", Groundwork, lambda: self._copy_graph(earlier, started))
         else:
             projected = self._run("basis", Projected, self._project)
             started = self._run("start", Groundwork, lambda: self._start(projected))
@@ -160,11 +161,26 @@ class Stages:
             and earlier.key == self._key(dask.compute(contents_of(self.inputs))[0])
         )
 
-    def _copy_graph(self, earlier: Result) -> Groundwork:
-        blocks = self.blocks(earlier.model.groundwork)
+    def _restart(self, earlier: Groundwork) -> Groundwork:
+        """The earlier start, or a new search of its sample if λ1 has changed."""
+        settings, old = self.inputs.settings, earlier.prepared
+        if not isinstance(old, Prepared) or old.lambda1 == settings.penalties.lambda1:
+            return earlier
+
+        def search() -> Groundwork:
+            new = _prepare(settings, earlier.bases, earlier.sample_scores, earlier.sample_given)
+            notes = [note for note in earlier.notes if note not in old.notes] + new.notes
+            return replace(earlier, prepared=new, notes=notes)
+
+        return self._run("start", Groundwork, search)
+
+    def _copy_graph(self, earlier: Result, started: Groundwork) -> Groundwork:
+        blocks = self.blocks(started)
         arrays = {name: earlier.dataset[name].data for name in REUSED if name in earlier.dataset}
+        if started is not earlier.model.groundwork:
+            arrays["embedding"] = lazy_features(started, self.inputs.dataset)
         _build(blocks, _copy_block, (blocks, spill(self.scratch, arrays, np.empty(0, int))[0]))
-        return earlier.model.groundwork
+        return started
 
 
 def _prepare(
@@ -176,7 +192,13 @@ def _prepare(
     if settings.n_feature_clusters is not None and counts is not None:
         return prepare_co(bases, scores, counts, given, seed)
     return prepare(
-        bases, scores, counts, given=given, view_weights=settings.view_weights, seed=seed
+        bases,
+        scores,
+        counts,
+        given=given,
+        view_weights=settings.view_weights,
+        seed=seed,
+        lambda1=settings.penalties.lambda1,
     )
 
 

@@ -21,7 +21,7 @@ from mvmc_dask.solver import (
     Solution,
     softened,
 )
-from mvmc_dask.start import Prepared, choose_start
+from mvmc_dask.start import Prepared
 from mvmc_dask.variants import Checkerboards, RawBasis, start_co
 
 SOFT_PASSES = 10
@@ -37,7 +37,8 @@ class Solved:
 
 def solve(inputs: Inputs, groundwork: Groundwork, blocks: Blocks) -> Solved:
     settings, prepared = inputs.settings, groundwork.prepared
-    factorisation: Centres | Checkerboards = Centres()
+    subspaces = prepared.subspaces if isinstance(prepared, Prepared) else None
+    factorisation: Centres | Checkerboards = Centres(subspaces)
     penalties = settings.penalties
     if settings.n_feature_clusters is not None:
         moments = view_moments(inputs, groundwork, blocks)
@@ -55,7 +56,7 @@ def solve(inputs: Inputs, groundwork: Groundwork, blocks: Blocks) -> Solved:
 
     def begin() -> tuple[Solution, Seed]:
         if isinstance(prepared, Prepared):
-            start = choose_start(prepared, groundwork.sample_features, penalties, settings.seed)
+            start = prepared.rows, prepared.labels
         else:
             views = list(groundwork.sample_views.values())
             start = start_co(views, prepared.n_clusters, groundwork.sample_given, settings.seed)

@@ -2,7 +2,7 @@
 
 from mvmc_dask.result.dataset import result_dataset
 from mvmc_dask.result.model import Groundwork, Model
-from mvmc_dask.result.projection import lazy_scores, refuse_infinite
+from mvmc_dask.result.projection import lazy_features, lazy_scores, refuse_infinite
 from mvmc_dask.result.result import CoClusters, Result, open_result
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "Groundwork",
     "Model",
     "Result",
+    "lazy_features",
     "lazy_scores",
     "open_result",
     "refuse_infinite",

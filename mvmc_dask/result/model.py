@@ -73,7 +73,9 @@ class Model:
         return matrix_power(self.solution.moments[features, features], -0.5)
 
     def centres(self, k: int) -> Array:
-        """The cluster means of C + E_k."""
+        """The cluster means of C + E_k, within the clustering's own directions if it has such."""
+        if isinstance(self.groundwork.prepared, Prepared):
+            return self.solution.fits[k].pull
         columns = self.solution.columns
         return self.solution.cluster_means(k) @ (
             columns.pick(columns.common) + self.solution.maps[k]

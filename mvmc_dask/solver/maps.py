@@ -27,14 +27,21 @@ class Factorisation(Protocol):
 
 @dataclass(frozen=True)
 class Centres:
-    """MVMC's factorisation: with binary R_k, the best B_k holds the cluster means."""
+    """MVMC's factorisation: with binary R_k, the best B_k holds the cluster means.
+
+    `subspaces[k]` projects onto the directions of F that B_k may use; None allows all, which can
+    let a diffuse clustering drift into a copy of a sharp one.
+    """
+
+    subspaces: Array | None = None
 
     def first(self, k: int, means: Array, shares: Array) -> Fit:
         identity = np.eye(means.shape[1])
-        return Fit(identity, identity, means, (means**2).sum(axis=1))
+        return self.refit(k, Fit(identity, identity, means, shares), means, shares)
 
     def refit(self, k: int, fit: Fit, means: Array, shares: Array) -> Fit:
-        return replace(fit, pull=means, offsets=(means**2).sum(axis=1))
+        centres = means if self.subspaces is None else means @ self.subspaces[k]
+        return replace(fit, pull=centres, offsets=(centres**2).sum(axis=1))
 
 
 CENTRES = Centres()

@@ -16,6 +16,7 @@ from mvmc_dask.arrays import Array
 from mvmc_dask.start.kmeans import one_hot
 
 COUPLING = 0.75  # below 1, two clusterings cannot hold each other in place with opposite errors
+MAX_TOLL_STEP = 1.5  # in nats; larger steps make the labels swing
 SETTLED = 0.002  # the share of rows that may still move
 
 
@@ -33,8 +34,8 @@ class Problem:
     rows: Array
     counts: list[int]
     given: Array  # centred and white; it may have no columns
-    edges: Edges | None = None
     aversion: float = 1.0  # to dependence between clusterings, relative to the default
+    edges: Edges | None = None
 
     @cached_property
     def parts(self) -> list[slice]:
@@ -102,14 +103,24 @@ class Clusterings:
         removed[part] = 0
         return effects[part], noise, removed
 
-    def refine(self, rounds: int, coupling: float = COUPLING, euclidean: bool = False) -> Self:
-        """Give rows to their nearest centres, in the metric of the noise unless `euclidean`."""
+    def refine(
+        self, rounds: int, coupling: float = COUPLING, pressure: float = 0, euclidean: bool = False
+    ) -> Self:
+        """Give rows to their nearest centres, in the metric of the noise unless `euclidean`.
+
+        `pressure` puts a toll on the cells that make two clusterings dependent.
+        """
+        tolls = np.zeros_like(self.gram)
         for _ in range(rounds):
             moved = 0
             for k, part in enumerate(self.problem.parts):
                 centres, noise, others = self.discriminant(k, coupling)
                 slopes = centres.T if euclidean else solve(noise, centres.T)
                 shifts = -others @ slopes
+                if pressure:
+                    change = pressure * self._crowding(k) - tolls[:, part]
+                    tolls[:, part] += change / max(pressure / MAX_TOLL_STEP, 2)
+                    shifts -= tolls[:, part]
                 shifts[part] = -0.5 * (centres.T * slopes).sum(axis=0)
                 labels = (self.table @ np.vstack([slopes, shifts])).argmax(axis=1)
                 if np.bincount(labels, minlength=len(centres)).all():
@@ -117,6 +128,13 @@ class Clusterings:
             if moved <= SETTLED * len(self.table):
                 break
         return self
+
+    def _crowding(self, k: int) -> Array:
+        """How much fuller than by chance each cell of k and another clustering is, as a log."""
+        n_given = self.problem.given.shape[1]
+        cells = self.gram[:, self.problem.parts[k]] / self.shares(k)
+        ratios = cells[n_given:] / self.gram.diagonal()[n_given:, None]
+        return np.vstack([np.zeros_like(cells[:n_given]), 2 * np.log((1 + ratios) / 2)])
 
 
 def solve(covariance: Array, right: Array) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mvmc_dask.arrays import Array
-from mvmc_dask.basis.spectrum import leading_eigenpairs
+from mvmc_dask.basis.spectrum import leading_eigenpairs, spectrum
 from mvmc_dask.start.curved import Pieces, find_pieces
 from mvmc_dask.start.screening import present
 
@@ -109,19 +109,14 @@ def join(scores: dict[str, Array], view_weights: dict[str, float], rank: int) ->
 
 def _view_map(scores: Array, rank: int) -> ViewMap:
     rows = scores[present(scores)]
-    variances = _spectrum(rows)[0]
+    variances = spectrum(rows)[0]
     place = round(FLOOR_PLACE * rank)
     floor = variances[place] if place < len(variances) else variances[-1] / 4
     floor = max(floor, variances[0] / MAX_SIGNAL)
     if (pieces := find_pieces(rows, floor)) is not None:
         rows = np.hstack([rows, pieces.indicators(rows)])
-    variances, axes = _spectrum(rows)
+    variances, axes = spectrum(rows)
     return ViewMap(rows.mean(axis=0), axes / np.sqrt(floor), variances / floor, pieces)
-
-
-def _spectrum(rows: Array) -> tuple[Array, Array]:
-    centred = rows - rows.mean(axis=0)
-    return leading_eigenpairs(centred.T @ centred / len(rows), rows.shape[1])
 
 
 def _side_by_side(views: dict[str, ViewMap], scores: dict[str, Array]) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mvmc_dask.arrays import Array
-from mvmc_dask.start.additive import Clusterings, Problem, solve
+from mvmc_dask.start.additive import Clusterings, solve
 from mvmc_dask.start.kmeans import kmeans, one_hot, within_clusters
 from mvmc_dask.start.merit import BALANCE
 
@@ -20,13 +20,13 @@ def regroup(found: Clusterings, k: int, rival: Array, rng: np.random.Generator) 
     """Start clustering k again from three times as many k-means clusters."""
     rows = found.left_for(k)
     pieces = kmeans(rows, min(3 * found.problem.counts[k], len(rows)), rng, steps=4)
-    found.relabel(k, merged(found.problem, k, rows, pieces))
+    _merge_into(found, k, rows, pieces)
 
 
 def cross(found: Clusterings, k: int, rival: Array, rng: np.random.Generator) -> None:
     """Take the best of clustering k and its rival."""
     pieces = _cells(found.labels[k], rival, found.problem.counts[k])
-    found.relabel(k, merged(found.problem, k, found.left_for(k), pieces))
+    _merge_into(found, k, found.left_for(k), pieces)
 
 
 def halve(found: Clusterings, k: int, rival: Array, rng: np.random.Generator) -> None:
@@ -38,7 +38,7 @@ def halve(found: Clusterings, k: int, rival: Array, rng: np.random.Generator) ->
         places = np.einsum("ij,ij->i", within, axes.take(labels, axis=0))
         axes = (members * places) @ within
         axes /= np.linalg.norm(axes, axis=1, keepdims=True) + 1e-12
-    found.relabel(k, merged(found.problem, k, rows, 2 * labels + (places > 0)))
+    _merge_into(found, k, rows, 2 * labels + (places > 0))
 
 
 def untangle(found: Clusterings, k: int, rival: Array, rng: np.random.Generator) -> None:
@@ -47,11 +47,11 @@ def untangle(found: Clusterings, k: int, rival: Array, rng: np.random.Generator)
     if len(counts) == 1:
         regroup(found, k, rival, rng)
         return
-    other = (k + rng.integers(1, len(counts))) % len(counts)
+    other = (k + int(rng.integers(1, len(counts)))) % len(counts)
     rows = found.left_for(k, other, coupling=1.0)
-    labels = merged(found.problem, k, rows, _cells(found.labels[k], found.labels[other], counts[k]))
-    found.relabel(k, labels)
-    found.relabel(other, kmeans(within_clusters(rows, labels, counts[k]), counts[other], rng, 6))
+    _merge_into(found, k, rows, _cells(found.labels[k], found.labels[other], counts[k]))
+    rest = within_clusters(rows, found.labels[k], counts[k])
+    found.relabel(other, kmeans(rest, counts[other], rng, steps=6))
 
 
 def reseed(found: Clusterings, k: int, rival: Array, rng: np.random.Generator) -> None:
@@ -65,8 +65,8 @@ def reseed(found: Clusterings, k: int, rival: Array, rng: np.random.Generator) -
 MOVES: tuple[Move, ...] = (regroup, cross, untangle, reseed, regroup, cross, halve)
 
 
-def merged(problem: Problem, k: int, rows: Array, pieces: Array) -> Array:
-    """Labels for clustering k, from joining the pair of pieces that costs least, again and again.
+def merged(rows: Array, pieces: Array, count: int, ridge: Array) -> Array:
+    """Labels of `count` clusters, from joining the cheapest pair of pieces again and again.
 
     A merge adds a rank-one term to the noise covariance, so the products of the pieces' centres
     in its metric follow from the Sherman-Morrison formula.
@@ -76,11 +76,11 @@ def merged(problem: Problem, k: int, rows: Array, pieces: Array) -> Array:
     n_rows, n_pieces = len(rows), len(shares)
     members = csr_array((np.ones(n_rows), pieces, np.arange(n_rows + 1)), (n_rows, n_pieces))
     centres = members.T @ rows / (n_rows * shares[:, None])
-    noise = rows.T @ rows / n_rows - (centres.T * shares) @ centres + problem.ridge
+    noise = rows.T @ rows / n_rows - (centres.T * shares) @ centres + ridge
     products = centres @ solve(noise, centres.T)
     barred = np.diag(np.full(n_pieces, np.inf))
     homes = np.arange(n_pieces)
-    for _ in range(n_pieces - problem.counts[k]):
+    for _ in range(n_pieces - count):
         lengths, both, own = products.diagonal(), shares[:, None] + shares, shares * np.log(shares)
         weights = shares[:, None] * shares / both
         growth = weights * np.abs(lengths[:, None] + lengths - 2 * products)
@@ -96,17 +96,21 @@ def merged(problem: Problem, k: int, rows: Array, pieces: Array) -> Array:
     return _renumbered(homes)[pieces]
 
 
+def _merge_into(found: Clusterings, k: int, rows: Array, pieces: Array) -> None:
+    found.relabel(k, merged(rows, pieces, found.problem.counts[k], found.problem.ridge))
+
+
 def _cells(labels: Array, others: Array, count: int) -> Array:
     """The cells of two labelings. A small cell stays with the largest one of its cluster."""
     stride = others.max() + 1
-    cells = labels * stride + others
-    sizes = np.bincount(cells, minlength=count * stride)
+    pairs = labels * stride + others
+    sizes = np.bincount(pairs, minlength=count * stride)
     homes = np.repeat(
         sizes.reshape(count, stride).argmax(axis=1) + stride * np.arange(count), stride
     )
     large = np.argsort(-sizes, kind="stable")[: 2 * count + SPARE_PIECES]
     homes[large] = large
-    return homes[cells]
+    return homes[pairs]
 
 
 def _renumbered(labels: Array) -> Array:

@@ -1,6 +1,6 @@
 """What is learnt from the sample before the sweeps: F, and the labels to start from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import triu
@@ -8,19 +8,22 @@ from scipy.sparse import triu
 from mvmc_dask.arrays import Array
 from mvmc_dask.basis import ViewBasis
 from mvmc_dask.basis.rows import row_keys, surplus_repeats
-from mvmc_dask.basis.spectrum import leading_eigenpairs
+from mvmc_dask.basis.spectrum import whitened
+from mvmc_dask.errors import InputError
 from mvmc_dask.graph import laplacian_of
 from mvmc_dask.solver import Penalties
 from mvmc_dask.start.additive import Clusterings, Edges, Problem, solve
 from mvmc_dask.start.counts import choose_counts
 from mvmc_dask.start.embedding import Embedding, join
-from mvmc_dask.start.rare import admit_rare_clusters
 from mvmc_dask.start.screening import screen
-from mvmc_dask.start.search import search
+from mvmc_dask.start.search import ROUNDS, search
 from mvmc_dask.start.shaping import shape
+from mvmc_dask.start.spare import admit_rare_clusters, share_traits
 
 SEARCH_ROWS = 2048
 ROWS_PER_CLUSTER = 30
+MAX_AVERSION = 15.0  # beyond it, the tolls drown the data and nothing more is gained
+MAX_SHARING_AVERSION = 10.0  # from here on, not even a clear trait may stand in two clusterings
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,10 @@ class Prepared:
     embedding: Embedding
     n_clusters: list[int]
     notes: list[str]
-    rows: Array  # of the sample
-    labels: Array  # (rows, h)
-    to_search: Array  # F -> its part of the search space
+    lambda1: float
+    rows: Array  # of the sample: all, but for the copies of a row that floods it
+    labels: Array  # rows × clusterings
+    subspaces: Array  # for each clustering, the projector onto its own directions of F
 
 
 def prepare(
@@ -41,72 +45,85 @@ def prepare(
     given: Array | None,
     view_weights: dict[str, float] | None,
     seed: int,
+    lambda1: float = Penalties.lambda1,
 ) -> Prepared:
     """Join the views, search the sample for clusterings, and shape F around them.
 
     `scores` holds each view's scores of the same rows, in random order.
     """
-    keys = sum(row_keys(np.nan_to_num(each[:, :4])) for each in scores.values())
-    rows = np.flatnonzero(~surplus_repeats(np.asarray(keys)))
+    keys = _row_keys(scores)
+    rows = np.flatnonzero(~surplus_repeats(keys))
     scores = {name: each[rows].astype(np.float64, copy=False) for name, each in scores.items()}
     given = None if given is None else given[rows]
     weights, notes = screen(bases, scores, view_weights)
-    scores = {name: scores[name] for name in weights}
+    if len(weights) < len(scores):
+        scores = {name: scores[name] for name in weights}
+        keys = _row_keys(scores)
     if n_clusters is None or None in n_clusters:
         counts = choose_counts(
             bases, scores, n_clusters, given=given, view_weights=weights, seed=seed
         )
     else:
         counts = [count for count in n_clusters if count is not None]
+    if (distinct := len(np.unique(keys))) < max(counts):
+        raise InputError(
+            f"{max(counts)} clusters were asked for, but the views hold only {distinct} distinct "
+            "rows. Ask for fewer clusters."
+        )
 
-    known = _white(np.empty((len(rows), 0)) if given is None else given)
+    known = np.empty((len(rows), 0)) if given is None else whitened(given)
     embedding = join(scores, weights, max(sum(counts) - len(counts) + known.shape[1], 1))
-    whole = Problem(embedding.features(scores), counts, known)
+    problem = Problem(
+        embedding.features(scores), counts, known, min(lambda1 / Penalties.lambda1, MAX_AVERSION)
+    )
     size = max(SEARCH_ROWS, ROWS_PER_CLUSTER * max(counts))
     views = embedding.view_features({name: each[:size] for name, each in scores.items()})
-    head = whole.rows[:size] - whole.rows[:size].mean(axis=0)
-    part = Problem(head, counts, _white(known[:size]), _edges(views, weights))
-    weighted = [weights[name] * view for name, view in views.items()]
-    found = _carried(Clusterings(part, search(part, weighted, np.random.default_rng(seed))), whole)
+    found = _search_head(problem, views, weights, seed)
+
+    if problem.aversion < MAX_SHARING_AVERSION:
+        found = share_traits(found)
     if rare := admit_rare_clusters(found):
-        notes.append(f"Small, far groups of samples were given clusters of their own: {rare}.")
+        notes.append(f"Small, far groups of samples that were given a cluster each: {rare}.")
     notes += [
         f"View {name!r} falls into curved pieces, which were added as features."
         for name, view in embedding.views.items()
         if view.pieces is not None
     ]
-    axes = shape(found)
-    to_search = np.linalg.inv(np.linalg.qr(axes, mode="r"))
+    axes, subspaces = shape(found)
     labels = found.labels.T.astype(np.int32)
-    return Prepared(embedding.followed_by(axes), counts, notes, rows, labels, to_search)
+    return Prepared(embedding.followed_by(axes), counts, notes, lambda1, rows, labels, subspaces)
 
 
-def choose_start(
-    prepared: Prepared, features: Array, penalties: Penalties, seed: int
-) -> tuple[Array, Array]:
-    """Rows of the sample, and their starting labels."""
-    return prepared.rows, prepared.labels
+def _row_keys(scores: dict[str, Array]) -> Array:
+    return row_keys(np.hstack([each.astype(np.float32) for each in scores.values()]))
 
 
-def _white(columns: Array) -> Array:
-    centred = columns - columns.mean(axis=0)
-    values, vectors = leading_eigenpairs(centred.T @ centred / len(centred), centred.shape[1])
-    return centred @ (vectors / np.sqrt(values))
+def _search_head(
+    whole: Problem, views: dict[str, Array], weights: dict[str, float], seed: int
+) -> Clusterings:
+    """Search the first rows, whose features `views` holds, and carry the result to the rest."""
+    size = len(next(iter(views.values())))
+    rows = whole.rows - whole.rows[:size].mean(axis=0)
+    total = rows[:size].T @ rows[:size] / size + whole.ridge
+    rows = rows @ np.linalg.inv(np.linalg.cholesky(total)).T
+    given = whitened(whole.given[:size])
+    head = replace(whole, rows=rows[:size], given=given, edges=_edges(views, weights))
+    weighted = [weights[name] * view for name, view in views.items()]
+    found = search(head, weighted, np.random.default_rng(seed))
+    if size == len(rows):
+        return Clusterings(whole, found.labels)
+
+    labels = np.empty((len(whole.counts), len(rows)), np.intp)
+    for k in range(len(labels)):
+        centres, noise, _ = found.discriminant(k, coupling=0.0)
+        slopes = solve(noise, centres.T)
+        labels[k] = (rows @ slopes - 0.5 * (centres.T * slopes).sum(axis=0)).argmax(axis=1)
+    labels[:, :size] = found.labels
+    return Clusterings(whole, labels).refine(ROUNDS)
 
 
 def _edges(views: dict[str, Array], weights: dict[str, float]) -> Edges:
     graph = sum(weights[name] * laplacian_of({name: view}) for name, view in views.items())
     upper = triu(graph, 1).tocoo()
-    return Edges(upper.row.astype(np.intp), upper.col.astype(np.intp), upper.data / upper.sum())
-
-
-def _carried(found: Clusterings, whole: Problem) -> Clusterings:
-    size = found.labels.shape[1]
-    labels = np.empty((len(whole.counts), len(whole.rows)), np.intp)
-    for k in range(len(labels)):
-        centres, noise, _ = found.discriminant(k, coupling=0.0)
-        slopes = solve(noise, centres.T)
-        labels[k] = (whole.rows @ slopes - 0.5 * (centres.T * slopes).sum(axis=0)).argmax(axis=1)
-    labels[:, :size] = found.labels
-    carried = Clusterings(whole, labels)
-    return carried.refine(5) if size < len(whole.rows) else carried
+    shares = upper.data / (upper.sum() or 1)
+    return Edges(upper.row.astype(np.intp), upper.col.astype(np.intp), shares)

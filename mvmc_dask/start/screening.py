@@ -4,7 +4,7 @@ import numpy as np
 
 from mvmc_dask.arrays import Array
 from mvmc_dask.basis import ViewBasis
-from mvmc_dask.basis.spectrum import leading_eigenpairs
+from mvmc_dask.basis.spectrum import whitened
 from mvmc_dask.errors import InputError
 
 SCREEN_ROWS = 4096
@@ -57,20 +57,14 @@ def present(scores: Array) -> Array:
 
 
 def _varies(scores: Array) -> bool:
-    return scores.size > 0 and present(scores).any() and np.ptp(scores[present(scores), 0]) > 0
-
-
-def _white(rows: Array) -> Array:
-    rows = rows - rows.mean(axis=0)
-    values, vectors = leading_eigenpairs(rows.T @ rows / len(rows), rows.shape[1])
-    return rows @ (vectors / np.sqrt(values))
+    return bool(scores.size and present(scores).any() and np.ptp(scores[present(scores), 0]))
 
 
 def _is_copy(view: Array, other: Array) -> bool:
     rows = present(view)
     if (rows & ~present(other)).any() or rows.sum() < other.shape[1] + 10:
         return False
-    target, source = view[rows][:512], _white(other[rows][:512])
+    target, source = view[rows][:512], whitened(other[rows][:512])
     explained = np.sum((source.T @ target / len(target)) ** 2)
     return bool(explained > (1 - COPY_RESIDUE) * target.var(axis=0).sum() > 0)
 
@@ -81,7 +75,7 @@ def _is_shapeless(basis: ViewBasis, scores: Array) -> bool:
         return False
     if basis.scaling.sparse:  # its scores have long tails even then
         return True
-    rows = _white(scores[present(scores)])
+    rows = whitened(scores[present(scores)])
     squares = rows * rows
     skewness, kurtosis = (squares * rows).mean(axis=0), (squares * squares).mean(axis=0) - 3
     return bool(np.max(len(rows) * (skewness**2 + kurtosis**2 / 4) / 6) < SHAPE_LIMIT)
@@ -94,6 +88,6 @@ def _are_linked(view: Array, other: Array) -> bool:
     width = min(LINKED_SCORES, n_rows // 10)
     if width == 0:
         return False
-    left, right = _white(view[both, :width]), _white(other[both, :width])
+    left, right = whitened(view[both, :width]), whitened(other[both, :width])
     chance = (np.sqrt(left.shape[1]) + np.sqrt(right.shape[1]) + 1.5) / np.sqrt(n_rows)
     return bool(np.linalg.svd(left.T @ right / n_rows, compute_uv=False).max(initial=0) > chance)

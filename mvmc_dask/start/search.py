@@ -16,13 +16,14 @@ GUESSES = 10
 MOVES_PER_CLUSTERING = 14
 ROUNDS = 5
 PARENTS = 4
+PRESSURES = (0.0, 0.5, 3.0)  # toward independence; the merit decides among them
 TIGHT_COUPLING = 0.97
 MIN_RUNS, MAX_RUNS = 2, 16
 AGREEING_RUNS = 3
 SAME_MERIT = 1e-3
 # Work is counted, never timed, so that a seed gives the same answer on any machine.
-WORK = 1.2e7
-STEP_OVERHEAD = 40_000  # the fixed cost of a label step, in table cells
+WORK = 6e6
+CLUSTER_OVERHEAD = 10_000  # what a cluster costs a move whatever the rows, in table cells
 
 
 @dataclass
@@ -44,19 +45,21 @@ class Pool:
     def improve(self, moves: Iterable[Move], parents: int, rng: np.random.Generator) -> None:
         """Try moves on the best few candidates, and toward the end on the best alone."""
         h = len(self.problem.counts)
+        pressures = [self.problem.aversion * each for each in PRESSURES]
         total = MOVES_PER_CLUSTERING * h
         for done, move in enumerate(islice(cycle(moves), total)):
             eligible = min(len(self.members), 1 + parents * (total - done) // total)
             found = self.clusterings(int(rng.integers(eligible)))
             rival = self.members[rng.integers(len(self.members))][1][rng.integers(h)]
             move(found, int(rng.integers(h)), rival, rng)
-            self.add(found.refine(ROUNDS))
-        self.add(self.clusterings().refine(4 * ROUNDS))
-        self.add(self.clusterings().refine(4 * ROUNDS, TIGHT_COUPLING))
+            self.add(found.refine(ROUNDS, pressure=pressures[rng.integers(len(pressures))]))
+        for pressure in pressures:
+            self.add(self.clusterings().refine(3 * ROUNDS, pressure=pressure))
+        self.add(self.clusterings().refine(3 * ROUNDS, TIGHT_COUPLING))
 
 
-def search(problem: Problem, views: list[Array], rng: np.random.Generator) -> Array:
-    """The labels (h, n) of the highest merit found. It stops early when runs agree."""
+def search(problem: Problem, views: list[Array], rng: np.random.Generator) -> Clusterings:
+    """The clusterings of the highest merit found. It stops early when runs agree."""
     guesses = first_guesses(problem, views, rng)
     winners: list[tuple[float, Array]] = []
     for _ in range(_affordable_runs(problem)):
@@ -66,13 +69,13 @@ def search(problem: Problem, views: list[Array], rng: np.random.Generator) -> Ar
         pool.improve(MOVES, PARENTS, rng)
         winners = sorted([*winners, pool.members[0]], key=lambda winner: -winner[0])
         if sum(merit > winners[0][0] - SAME_MERIT for merit, _ in winners) >= AGREEING_RUNS:
-            return winners[0][1].astype(np.intp)
+            return Pool(problem, winners).clusterings()
     final = Pool(problem, winners)
     final.improve((cross, cross, regroup, cross, halve), len(winners), rng)
-    return final.clusterings().labels
+    return final.clusterings()
 
 
 def _affordable_runs(problem: Problem) -> int:
     n_rows, width = problem.rows.shape
-    step = STEP_OVERHEAD + n_rows * (width + len(problem.owners))
-    return int(np.clip(WORK / (step * len(problem.counts) ** 2) * 0.4, MIN_RUNS, MAX_RUNS))
+    step = CLUSTER_OVERHEAD * (max(problem.counts) + 2) + n_rows * (width + len(problem.owners))
+    return int(np.clip(WORK / (step * len(problem.counts) ** 2), MIN_RUNS, MAX_RUNS))

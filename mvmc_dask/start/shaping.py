@@ -1,32 +1,41 @@
 """Turn the search space into F, in which plain distances keep the clusterings that were found."""
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import eigh, orth
 
 from mvmc_dask.arrays import Array
-from mvmc_dask.basis.spectrum import leading_eigenpairs
+from mvmc_dask.basis.spectrum import spectrum
 from mvmc_dask.start.additive import Clusterings
 
-AVOIDANCE = 2.0  # how many times over the other clusterings' effects are added to the noise
+MIN_VARIANCE = 1e-6  # of the largest; F must have full rank in single precision
 MIN_REACH = 0.05  # the squared range of the centres along an axis, in noise variances
 
 
-def shape(found: Clusterings) -> Array:
-    """The map to F: the discriminant axes of each clustering, each set with an equal say."""
+def shape(found: Clusterings) -> tuple[Array, Array]:
+    """The map to F, and for each clustering the projector onto its own directions there.
+
+    F is the clusterings' discriminant axes side by side, turned to principal axes.
+    """
     rows = found.problem.rows
-    covariance = rows.T @ rows / len(rows)
     blocks = [_discriminant_axes(found, k) for k in range(len(found.labels))]
-    blocks = [b / np.sqrt(np.linalg.eigvalsh(b.T @ covariance @ b)[-1]) for b in blocks if b.size]
-    axes = np.hstack(blocks) if blocks else np.eye(len(covariance), 1)
-    variances, turns = leading_eigenpairs(axes.T @ covariance @ axes, axes.shape[1])
-    return axes @ turns / np.sqrt(variances[0])
+    axes = np.hstack([block / (rows @ block).std(axis=0).max() for block in blocks])
+    variances, turns = spectrum(rows @ axes)
+    turns = turns[:, variances > MIN_VARIANCE * variances[0]]
+    ends = np.cumsum([block.shape[1] for block in blocks])
+    own = [orth(part.T, rcond=1e-6) for part in np.split(turns, ends[:-1])]
+    return axes @ turns / np.sqrt(variances[0]), np.array([each @ each.T for each in own])
 
 
 def _discriminant_axes(found: Clusterings, k: int) -> Array:
-    """Axes that part clustering k's centres, and along which all else is white."""
+    """Axes that part clustering k's centres, and along which all else is white.
+
+    Above the default aversion, they also turn away from the other clusterings' effects.
+    """
     centres, noise, _ = found.discriminant(k, coupling=0.0)
     others = found.discriminant(k, coupling=0.99)[2]
-    noise += AVOIDANCE * others.T @ found.gram @ others
-    axes = eigh((centres.T * found.shares(k)) @ centres, noise)[1][:, ::-1][:, : len(centres) - 1]
+    noise += max(found.problem.aversion - 1, 0) * others.T @ found.gram @ others
+    axes = eigh((centres.T * found.shares(k)) @ centres, noise)[1][:, ::-1][
+        :, : max(len(centres) - 1, 1)
+    ]
     reach = np.ptp(centres @ axes, axis=0) ** 2
-    return axes[:, reach > min(MIN_REACH, reach.max(initial=0) / 2)]
+    return axes[:, reach >= min(MIN_REACH, reach.max())]

@@ -113,9 +113,13 @@ def test_mvmc(tmp_path, penalties, groupings, with_given):
     given = np.eye(2)[truth["b"]] if with_given else np.empty((N, 0))
     blocks, mean_degree, graph = write_blocks(tmp_path, views, features, given, len(groupings))
     z0 = reference.self_representation(features)
-    dense = reference.Dense(z0, graph, TILES, labels, penalties, given)
-    solution = first_solution(features, labels, list(dense.counts), penalties, given)
-    compare_sweeps(blocks, mean_degree, features, given, dense, solution, Centres())
+    spans = np.random.default_rng(0).normal(size=(len(groupings), 6, 5))
+    centres = Centres(np.array([reference.projector(span) for span in spans]))
+    basis = features @ matrix_power(features.T @ features, -0.5)
+    subspaces = [reference.projector(basis @ span) for span in spans]
+    dense = reference.Dense(z0, graph, TILES, labels, penalties, given, subspaces=subspaces)
+    solution = first_solution(features, labels, list(dense.counts), penalties, given, centres)
+    compare_sweeps(blocks, mean_degree, features, given, dense, solution, centres)
 
 
 def test_mvmcc(tmp_path, monkeypatch):

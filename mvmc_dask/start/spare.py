@@ -1,31 +1,64 @@
-"""Small clusters that lie far out. The merit is per row, so the search would rather halve a
-large cluster than spend a label on them."""
+"""Better uses for the labels that the search spent on halving a cluster.
+
+The merit counts rows and charges for dependence. So it would rather halve a cluster than give
+a label to a small, far group, or to a trait that another clustering also has.
+"""
+
+from itertools import permutations
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from mvmc_dask.arrays import Array
 from mvmc_dask.start.additive import Clusterings, squared_gaps
 from mvmc_dask.start.kmeans import cluster_means
+from mvmc_dask.start.moves import merged
 
 # Distances are in standard deviations of the noise.
 HALVES_GAP = 3.2  # the halves of one Gaussian are 2.65 apart
+CLEAR_GAP = 5.0
 MIN_DISTANCE = 5.5
-VALLEY = (0.5, 0.65)  # the part of the way to a rare cluster that has to be nearly empty
-MAX_IN_VALLEY = 0.25  # of the cluster's size
+VALLEYS = (0.25, 0.375, 0.5, 0.625, 0.75)  # of the way to it; one stretch must be nearly empty
+MAX_IN_VALLEY = 0.15  # of the cluster's size
 MIN_ROWS, MIN_SHARE = 5, 5e-4
 SEEDS = 12
 FAR_SHARE = 0.05
 STEPS = 4
 
 
+def share_traits(found: Clusterings) -> Clusterings:
+    """Where a clustering's halves can be traded for a coarse trait of another one, do so."""
+    problem = found.problem
+    for k, other in permutations(range(len(problem.counts)), 2):
+        gaps = _gaps(found, k)
+        n_wholes, wholes = connected_components(gaps <= HALVES_GAP)
+        between = gaps[wholes[:, None] != wholes]
+        if not 1 < n_wholes < problem.counts[k] or between.min() < CLEAR_GAP:
+            continue
+        n_traits, left_over = divmod(problem.counts[k], n_wholes)
+        if left_over or n_traits >= problem.counts[other]:
+            continue
+        rows = found.left_for(other, coupling=1.0)
+        traits = merged(rows, found.labels[other], n_traits, problem.ridge)
+        labels = n_traits * wholes[found.labels[k]] + traits
+        if not np.bincount(labels, minlength=problem.counts[k]).all():
+            continue
+        tried = Clusterings(problem, found.labels)
+        tried.relabel(k, labels)
+        if _gaps(tried, k, coupling=0.0).min() > CLEAR_GAP:
+            found = tried
+    return found
+
+
 def admit_rare_clusters(found: Clusterings) -> int:
     """Rejoin the halves of a cluster wherever the label is needed by a far group; count those."""
     admitted = 0
-    for k in np.argsort([_nearest_pair(found, k)[0] for k in range(len(found.labels))]):
+    for k in np.argsort([_gaps(found, k).min() for k in range(len(found.labels))]):
         for _ in range(found.problem.counts[k] - 1):
-            gap, kept, freed = _nearest_pair(found, k)
-            if gap > HALVES_GAP:
+            gaps = _gaps(found, k)
+            if gaps.min() > HALVES_GAP:
                 break
+            kept, freed = divmod(gaps.argmin(), len(gaps))
             labels = np.where(found.labels[k] == freed, kept, found.labels[k])
             members = _far_group(found.left_for(k, coupling=1.0), labels, found.problem.counts[k])
             labels[members] = freed
@@ -36,11 +69,9 @@ def admit_rare_clusters(found: Clusterings) -> int:
     return admitted
 
 
-def _nearest_pair(found: Clusterings, k: int) -> tuple[float, int, int]:
-    centres, noise, _ = found.discriminant(k, coupling=0.99)
-    gaps = squared_gaps(centres, noise - 0.99 * found.problem.ridge)
-    first, second = divmod(int(gaps.argmin()), len(gaps))
-    return np.sqrt(abs(gaps.min())), first, second
+def _gaps(found: Clusterings, k: int, coupling: float = 0.99) -> Array:
+    centres, noise, _ = found.discriminant(k, coupling)
+    return np.sqrt(np.abs(squared_gaps(centres, noise - 0.99 * found.problem.ridge)))
 
 
 def _far_group(rows: Array, labels: Array, count: int) -> Array:
@@ -75,5 +106,4 @@ def _stands_apart(rows: Array, members: Array, centres: Array, labels: Array) ->
     if squares.min() - rows.shape[1] / len(members) < MIN_DISTANCE**2:
         return False
     progress = np.einsum("ij,ij->i", rows - centres[labels], (ways / squares[:, None])[labels])
-    in_valley = np.sum((progress > VALLEY[0]) & (progress < VALLEY[1]))
-    return bool(in_valley <= MAX_IN_VALLEY * len(members))
+    return bool(np.histogram(progress, VALLEYS)[0].min() <= MAX_IN_VALLEY * len(members))
