@@ -1,11 +1,13 @@
 """Connecting to the cluster that the settings ask for, without ever waiting for ever."""
 
+import asyncio
 import json
+import logging
 import ssl
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from mvmc_dask.clusters.checks import check_workers
 from mvmc_dask.clusters.settings import ClusterSettings
 from mvmc_dask.errors import ClusterError, InputError
+from mvmc_dask.progress import log
 from mvmc_dask.store import redact
 from mvmc_dask.tasks import current_client
 
@@ -37,6 +40,7 @@ def connect(settings: ClusterSettings | None = None) -> Iterator["Client | None"
 
     patience = settings.slurm_wait if settings.slurm else settings.timeout
     with ExitStack() as stack:
+        stack.enter_context(_quiet_dask())
         if settings.remote:
             client = stack.enter_context(_join(settings))
             _wait_for_workers(client, settings.workers or 1, patience)
@@ -54,12 +58,27 @@ def connect(settings: ClusterSettings | None = None) -> Iterator["Client | None"
             yield client
 
 
+@contextmanager
+def _quiet_dask() -> Iterator[None]:
+    """Dask narrates the life of each worker. Leave the user its errors, unless debugging."""
+    logger = logging.getLogger("distributed")
+    level = logger.level
+    if not log.isEnabledFor(logging.DEBUG):
+        logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
 def _join(settings: ClusterSettings) -> "Client":
     from distributed import Client
 
     address = settings.scheduler or _address_in(str(settings.scheduler_file), settings.timeout)
     security = _security(settings)
     try:
+        with ThreadPoolExecutor(1) as pool:  # the caller's thread may have an event loop
+            pool.submit(asyncio.run, _greet(address, security, settings.timeout)).result()
         return Client(address, security=security, timeout=settings.timeout)
     except (ValueError, TypeError) as error:
         raise InputError(
@@ -73,6 +92,15 @@ def _join(settings: ClusterSettings) -> "Client":
             f"refused us ({str(cause) or type(cause).__name__}). Check that it runs, its address "
             "and the TLS settings, or raise `timeout`."
         ) from error
+
+
+async def _greet(address: str, security: Any, timeout: float) -> None:
+    """A Client waits for ever on a port that accepts the connection and then says nothing."""
+    from distributed import rpc
+
+    arguments = security.get_connection_args("client")
+    async with rpc(address, connection_args=arguments, timeout=timeout) as scheduler:
+        await asyncio.wait_for(scheduler.identity(), timeout + 0.5)
 
 
 def _address_in(scheduler_file: str, timeout: float) -> str:
@@ -92,7 +120,7 @@ def _security(settings: ClusterSettings) -> Any:
     from distributed import Security
 
     if not settings.tls_cert:
-        return None  # Dask's own configuration may still ask for TLS
+        return Security()  # Dask's own configuration may still ask for TLS
     files = {
         "tls_ca_file": settings.tls_ca_file,
         "tls_client_cert": settings.tls_cert,

@@ -34,7 +34,7 @@ def local_cluster(settings: ClusterSettings) -> Iterator[LocalCluster]:
     key = "distributed.nanny.pre-spawn-environ"
     environment = {**dask.config.get(key), **MALLOC_SETTINGS}
     with (
-        _restoring_environment([*environment, "PYTHONHASHSEED"]),
+        _restoring_environment([*environment, "PYTHONHASHSEED", "__DASK_PARENT_PID"]),
         dask.config.set({key: environment}),
         LocalCluster(
             n_workers=settings.workers,

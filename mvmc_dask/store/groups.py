@@ -145,20 +145,15 @@ def read_current(path: Location, read: Callable[[StoredGroup], T]) -> T:
     if is_staging(url):
         raise InputError(f"{redact(url)} was left by an unfinished run. Run that job again.")
     history = History(url)
-
-    def state() -> tuple[str, object]:
-        place = history.current_url()
-        return place, read_seal(place)
-
     while True:
-        before = state()
+        before = history.state()
         try:
             opened = read(StoredGroup(url, before[0]))
         except (InputError, KeyError, FileNotFoundError):
-            if state() == before:
+            if history.state() == before:
                 raise
         else:
-            if state() == before:
+            if history.state() == before:
                 return opened
 
 

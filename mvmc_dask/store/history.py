@@ -32,10 +32,10 @@ from mvmc_dask.store.locations import (
     remove_files,
     write_bytes,
 )
-from mvmc_dask.store.seal import ROOT_FILE, SEAL_FILE, read_seal, split_files
+from mvmc_dask.store.seal import ROOT_FILE, SEAL_FILE, Seal, read_seal, split_files
 
 _ID = r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{6}"
-_MARKERS = [ROOT_FILE, SEAL_FILE]  # removed first and written last: no half group opens
+_MARKERS = [ROOT_FILE, SEAL_FILE]  # written last and removed first, so no half group opens
 
 
 def new_version_id() -> str:
@@ -59,7 +59,14 @@ class History:
     def current_url(self) -> str:
         """Where the latest published version can be read whole."""
         pending = self._pending()
-        return (pending and self.find(pending["id"])) or self.url
+        if pending and _holds(self.staging_url(pending["id"]), pending["id"]):
+            return self.staging_url(pending["id"])
+        return self.url
+
+    def state(self) -> tuple[str, Seal | None]:
+        """That place and its seal. If two calls agree, nothing was swapped between them."""
+        place = self.current_url()
+        return place, read_seal(place)
 
     def find(self, version: str) -> str | None:
         """Where a version lies now, if it still exists."""
@@ -147,9 +154,10 @@ class History:
         staging = self.staging_url(version)
         if not _holds(staging, version):
             return
-        if keep and _holds(self.url, keep) and read_bytes(f"{self.url}/{ROOT_FILE}"):
-            copy_group(self.url, f"{self.folder}/{keep}", replaces)
-        remove_files(self.url, _MARKERS)
+        if keep and _holds(self.url, keep):
+            present = list_files(self.url)
+            copy_group(self.url, f"{self.folder}/{keep}", [n for n in replaces if n in present])
+        remove_files(self.url, _MARKERS[::-1])
         _remove_objects(self.url, replaces)
         copy_group(staging, self.url, list(list_files(staging)))
 
@@ -193,7 +201,7 @@ def _remove_tree(url: str) -> None:
     """Remove a folder that is wholly ours."""
     if is_local(url) and Path(url).is_symlink():
         return
-    remove_files(url, _MARKERS)
+    remove_files(url, _MARKERS[::-1])
     if is_local(url):
         shutil.rmtree(url, ignore_errors=True)  # a cancelled task may still be writing there
     else:

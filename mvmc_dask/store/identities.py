@@ -33,7 +33,11 @@ def align(indexes: Mapping[str, pd.Index]) -> tuple[pd.Index | None, dict[str, A
     for name, ids in named.items():
         check_unique(ids, f"View {name!r}")
     example = next(iter(named.values()))
-    if example.dtype.kind in "iu" and _counts_rows(example.sort_values()):
+    if (
+        example.dtype.kind in "iu"
+        and example.min() < len(example)
+        and not example.is_monotonic_increasing
+    ):
         named = dict(indexes)  # a shuffled table beside one that still has its row numbers
     (first, reference), *others = named.items()
     orders = {}

@@ -29,7 +29,7 @@ def is_local(url: str) -> bool:
 def redact(path: Location) -> str:
     """A path or URL that is safe to show: without a user, a password or a signed query."""
     text = os.fspath(path)
-    return text if is_local(text) else re.sub(r"(?<=://)[^/]*@|\?.*", "", text)
+    return text if is_local(text) else re.sub(r"(?<=://)([^/]*:[^?]*|[^/]*)@|\?.*", "", text)
 
 
 def filesystem(url: str) -> tuple[Any, str]:
@@ -90,9 +90,13 @@ def list_files(url: str, *, follow_links: bool = True) -> dict[str, dict[str, An
             return dict(_walk(url, "", follow_links, frozenset()))
         return {"": _details(Path(url).stat(), False)} if Path(url).exists() else {}
     fs, path = filesystem(url)
+    try:
+        found = fs.find(path, detail=True)
+    except FileNotFoundError:  # no such bucket
+        return {}
     return {
         name.removeprefix(path).lstrip("/"): details
-        for name, details in fs.find(path, detail=True).items()
+        for name, details in found.items()
         if not name.endswith("/")  # the empty objects by which some tools mark folders
     }
 

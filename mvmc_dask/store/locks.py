@@ -150,13 +150,23 @@ def _died_here(claim: bytes) -> bool:
         holder = json.loads(claim)
     except ValueError:
         return False
-    same_machine = {**holder, "pid": os.getpid()} == _this_process()
-    return same_machine and not psutil.pid_exists(holder["pid"])
+    if {**holder, "pid": os.getpid()} != _this_process():
+        return False
+    try:
+        return psutil.Process(holder["pid"]).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def _acquire(url: str) -> _FileLock | _Lease:
     if not is_local(url) or sys.platform == "win32":
-        return _Lease(url)
+        try:
+            return _Lease(url)
+        except (FileNotFoundError, PermissionError) as error:
+            raise InputError(
+                f"Nothing can be written beside {redact(url)}: {error}. Check that the bucket "
+                "exists and that your credentials may write there."
+            ) from error
     try:
         return _FileLock(url)
     except OSError as error:

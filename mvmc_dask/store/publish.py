@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import cast
 
 import zarr
@@ -37,6 +38,7 @@ from mvmc_dask.store.seal import (
     read_seal,
     split_files,
 )
+from mvmc_dask.store.views import views_of_group
 
 DEFAULT_KEEP = {"views": 0, "result": 3, "matrix": 0}
 
@@ -48,14 +50,21 @@ def check_target(path: Location, kind: Kind) -> None:
         raise InputError(f"{shown} is a mount point. Choose a folder inside it.")
     if not is_local(url) and "/" not in filesystem(url)[1].strip("/"):
         raise InputError(f"{shown} is a whole bucket. Choose a folder inside it.")
-    current = History(url).current_url()
-    seal = read_seal(current)
+    if is_local(url) and (outer := next(filter(_is_published, Path(url).parents), None)):
+        raise InputError(
+            f"{shown} lies inside {outer}, which is replaced whole. Choose another path."
+        )
+    history = History(url)
+    while True:  # another run may be swapping versions just now
+        current, seal = state = history.state()
+        foreign = [name for name in split_files(current, seal)[1] if not is_litter(name)]
+        if history.state() == state:
+            break
     if seal and seal.kind != kind:
         raise InputError(
             f"{shown} holds a {NOUNS.get(seal.kind, seal.kind)}, which a {NOUNS[kind]} must not "
             "replace. Choose another path."
         )
-    foreign = [name for name in split_files(current, seal)[1] if not is_litter(name)]
     if foreign == [""]:
         raise InputError(
             f"{shown} is a file, and a {NOUNS[kind]} is a folder. Choose another path."
@@ -66,6 +75,10 @@ def check_target(path: Location, kind: Kind) -> None:
             f"{shown} holds files that mvmc did not write ({', '.join(foreign[:3])}{more}), so it "
             "will not be replaced. Move them, or choose another path."
         )
+
+
+def _is_published(folder: Path) -> bool:
+    return os.access(folder / SEAL_FILE, os.F_OK)
 
 
 @contextmanager
@@ -80,8 +93,8 @@ def publishing(path: Location, kind: Kind, keep: int | None = None) -> Iterator[
     url = absolute_url(path)
     history, version = History(url), new_version_id()
     staging = history.staging_url(version)
+    check_target(path, kind)
     with locked(url):
-        check_target(path, kind)
         history.tidy()
         try:
             zarr.create_group(staging, zarr_format=3)
@@ -126,7 +139,10 @@ def _seal(url: str, kind: Kind, version: str) -> None:
         # Without consolidated metadata xarray warns every reader; with it Zarr warns the writer.
         warnings.filterwarnings("ignore", "Consolidated metadata|Object at")
         zarr.consolidate_metadata(url)
-    StoredGroup(url, url).require_whole()
+    group = StoredGroup(url, url)
+    group.require_whole()
+    if kind == "views":
+        views_of_group(group, block_bytes=2**60)  # refuses, for one, views of different lengths
 
 
 @dataclass(frozen=True)

@@ -127,12 +127,14 @@ def _regrouped(name: str, array: da.Array, block_bytes: int, order: Array | None
     if order is not None:
         array = array[order]
     rows = rows_per_block(array.shape[1] * array.dtype.itemsize, block_bytes)
-    sizes = [
-        int(size)
-        for band in array.chunks[0]
-        if band
-        for size in np.diff(even_bounds(band, rows if band > 2 * rows else band))
-    ]
+    sizes: list[int] = []
+    for band in filter(None, array.chunks[0]):
+        if band > 2 * rows:
+            sizes += np.diff(even_bounds(band, rows)).tolist()
+        elif sizes and sizes[-1] + band <= rows // 4:  # merging copies, so only small ones
+            sizes[-1] += band
+        else:
+            sizes.append(band)
     return array.rechunk((tuple(sizes), -1), method="tasks")
 
 
