@@ -38,9 +38,9 @@ def table4(data: Data) -> list[Method]:
 def ablation(data: Data) -> list[Method]:
     """What λ1, λ2 and U each add: the default model with each one left out."""
     variants: dict[str, dict[str, Any]] = {
-        "no lambda1": {"lambda1": 0.0},
         "no lambda2": {"lambda2": 0.0},
         "no U": {"commonality": False},
+        "no lambda1": {"lambda1": 0.0},
         "no lambda1, no U": {"lambda1": 0.0, "commonality": False},
     }
     return [Method("MVMC", ours, data.counts())] + [

@@ -37,9 +37,9 @@ class Method:
 def ours(trial: Trial, counts: list[int], co: bool = False, **parameters: Any) -> Array:
     model = (MVMCC if co else MVMC)(counts, random_state=trial.seed, **parameters)
     kind = repr((co, counts, parameters.get("preset")))
-    result = model.fit(trial.data.views, reuse=trial.fitted.get(kind)).result_
-    trial.fitted.setdefault(kind, result)
-    return result.labels
+    # The latest fit, since the start is shared too for as long as λ1 stays the same.
+    trial.fitted[kind] = model.fit(trial.data.views, reuse=trial.fitted.get(kind)).result_
+    return trial.fitted[kind].labels
 
 
 def clustpy(trial: Trial, counts: list[int], algorithm: str, standardised: bool) -> Array:
@@ -59,6 +59,7 @@ def biclusters(trial: Trial, counts: list[int], standardised: bool) -> Array:
     """Each view alone, with as many feature clusters as sample clusters if it has the features."""
     labels = []
     for view, count in zip(_whole(trial.data, standardised), counts, strict=True):
+        view = view[:, np.flatnonzero(abs(view).sum(axis=0))]  # it divides by the sums
         n_vectors = min(6, view.shape[1] - 1)
         model = SpectralBiclustering(
             (count, min(count, view.shape[1])),
