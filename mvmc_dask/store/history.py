@@ -1,11 +1,11 @@
 """The folder beside a published group, and the steps that swap a new version in.
 
-    PATH/                     the current version
-    PATH.versions/ID/         an earlier one
-    PATH.versions/ID.new/     one that is being written
-    PATH.versions/pending     names the finished ID.new that is taking PATH's place
+    PATH/                       the current version
+    PATH.versions/ID/           an earlier one
+    PATH.versions/ID.new/       one that is being written
+    PATH.versions/mvmc-pending  names the finished ID.new that is taking PATH's place
 
-Writing `pending` is the moment of publication: readers follow it, and every later step can be
+Writing that file is the moment of publication: readers follow it, and every later step can be
 repeated, so the next run finishes a swap that was cut short.
 """
 
@@ -91,7 +91,7 @@ class History:
             "keep": old.id if old and keep_old else None,
             "replaces": [] if is_local(self.url) else split_files(self.url, old)[0],
         }
-        write_bytes(f"{self.folder}/pending", json.dumps(record).encode())
+        write_bytes(f"{self.folder}/mvmc-pending", json.dumps(record).encode())
         self._finish_swap()
 
     def tidy(self, keep: int | None = None) -> None:
@@ -102,7 +102,7 @@ class History:
             _remove_tree(f"{self.folder}/{name}")
         for name in [] if keep is None else kept[keep:]:
             self._drop(name)
-        remove_files(self.folder, ["pending.partial"])
+        remove_files(self.folder, ["mvmc-pending.partial"])
         if is_local(self.url):
             with suppress(OSError):  # only if it is empty
                 Path(self.folder).rmdir()
@@ -115,7 +115,7 @@ class History:
 
     def _pending(self) -> dict | None:
         try:
-            content = read_bytes(f"{self.folder}/pending")
+            content = read_bytes(f"{self.folder}/mvmc-pending")
         except PermissionError:  # a reader may be granted the path alone
             return None
         return json.loads(content) if content else None
@@ -128,7 +128,7 @@ class History:
             self._swap_folders(pending["id"])
         else:
             self._swap_objects(pending["id"], pending["keep"], pending["replaces"])
-        remove_files(self.folder, ["pending"])
+        remove_files(self.folder, ["mvmc-pending"])
 
     def _swap_folders(self, version: str) -> None:
         path, staging = Path(self.url), Path(self.staging_url(version))

@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from mvmc_dask.errors import BusyError, InputError
+from mvmc_dask.store.history import History
 from mvmc_dask.store.locations import (
     Location,
     absolute_url,
@@ -192,6 +193,7 @@ def locked(path: Location) -> Iterator[None]:
         return
     _held[key] = _acquire(url)
     try:
+        History(url).tidy()  # here, since a rerun may find nothing new to publish
         yield
     finally:
         _held.pop(key).release()

@@ -95,7 +95,6 @@ def publishing(path: Location, kind: Kind, keep: int | None = None) -> Iterator[
     staging = history.staging_url(version)
     check_target(path, kind)
     with locked(url):
-        history.tidy()
         try:
             zarr.create_group(staging, zarr_format=3)
             yield staging
@@ -171,7 +170,6 @@ def list_versions(path: Location) -> list[Version]:
 def restore(path: Location, version: str | None = None) -> Version:
     """Publish a copy of a kept version, by default the newest. No version is dropped."""
     with locked(path):
-        History(absolute_url(path)).tidy()
         kept = [entry for entry in list_versions(path) if not entry.current]
         chosen = next((entry for entry in kept if version in (None, entry.id)), None)
         if chosen is None:

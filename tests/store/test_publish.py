@@ -114,6 +114,8 @@ def test_a_kill_at_each_step_leaves_one_whole_version(folder, earlier, monkeypat
             pass
         seen = value_of(path) if list_versions(path) else None
         outcomes.add(seen)
+        with locked(path):  # a rerun that has nothing to publish still completes the swap
+            assert not seen or set(xr.open_zarr(path)["labels"].values) == {seen}
         publish(path, 3, keep=1)
         versions = list_versions(path)
         assert [value_of(version.url) for version in versions] == ([3, seen] if seen else [3])
