@@ -10,17 +10,17 @@ from mvmc_dask.arrays import Array
 from mvmc_dask.readers.contents import TEXT
 
 _RUN = 2**16  # ids that are Python strings at one time
-_R_PREFIX = re.compile(r"^x(?=\d)")
+_ADDED = re.compile(r"^x(?=\d)|(?<=\d)\.0$")
 _BETWEEN_DIGITS = re.compile(r"(?<=\d)[\W_]+(?=\d)")
 _PUNCTUATION = re.compile(r"[^\w\0]+|_")
 
 
 def loose(name: str) -> str:
-    """An id less its case and punctuation, and the X that R puts before a leading digit.
+    """An id less its case and punctuation, R's X before a digit, and the .0 of a float.
 
     A mark between digits still counts, or 1-11 would be 11-1.
     """
-    name = _R_PREFIX.sub("", unicodedata.normalize("NFKC", name).casefold())
+    name = _ADDED.sub("", unicodedata.normalize("NFKC", name).casefold())
     return _PUNCTUATION.sub("", _BETWEEN_DIGITS.sub("\0", name))
 
 

@@ -8,9 +8,9 @@ from mvmc_dask.arrays import Array
 from mvmc_dask.errors import InputError
 from mvmc_dask.ingestion.identities import loose, positions, repeated, respelled
 from mvmc_dask.ingestion.options import IngestOptions
+from mvmc_dask.ingestion.pairing import check_empty_rows, check_order, settle_row_numbers
 from mvmc_dask.readers.contents import TEXT, Part, listed
 from mvmc_dask.readers.matrix import Scratch, taken
-from mvmc_dask.readers.names import UNNAMED
 
 
 @dataclass
@@ -23,33 +23,24 @@ class Joined:
 
 def join(parts: list[Part], options: IngestOptions, scratch: Scratch) -> Joined:
     """Rearranges `parts` in place. The first view sets the order and the spelling of the ids."""
-    for part in parts:
-        # Row numbers that start again, as after pandas.concat or in Dask's files, name nothing.
-        numbered = part.ids is not None and part.id_name and part.id_name in UNNAMED
-        if numbered and np.strings.isdigit(part.ids).all() and len(repeated(part.ids)):  # type: ignore[arg-type]
-            part.ids = None
+    in_order = settle_row_numbers(parts, options.join == "position")
     views = [part for part in parts if part.matrix]
     named = [part for part in views if part.ids is not None]
-    in_order = options.join == "position"
-    with_ids = [part for part in parts if part.ids is not None]
-    if with_ids and not options.join and all(part.counts_rows for part in with_ids):
-        in_order = len({len(part) for part in parts}) == 1
     if named and len(named) < len(views) and not in_order:
         nameless = [part.where for part in views if part.ids is None]
         raise InputError(
             f"{named[0].where} has sample ids and {nameless[0]} has none. Name its ids with "
             "--id-column, or give --join position if the rows are in the same order"
         )
-    checked = set()
-    for part in with_ids:
-        if id(part.ids) not in checked:  # the views of one file share theirs
-            _check_ids(part)
-            checked.add(id(part.ids))
+    # The views of one file share their ids, which need checking once.
+    for part in {id(part.ids): part for part in parts[::-1] if part.ids is not None}.values():
+        _check_ids(part)
 
     joined = Joined(len((named or views)[0]), named[0].ids if named else None, "by position")
     orders = _join_views(named, joined, options, in_order) if named else {}
     if named and not in_order:
         joined.how = f"by id ({options.join})" if options.join else "by id"
+    check_empty_rows([part for part in parts if part.ids is None])
     moved = any(not np.array_equal(rows, np.arange(len(named[0]))) for rows in orders.values())
     for part in parts:
         rows = orders.get(id(part))
@@ -72,27 +63,8 @@ def join(parts: list[Part], options: IngestOptions, scratch: Scratch) -> Joined:
             part.annotations = {k: _gathered(v, rows) for k, v in part.annotations.items()}
             part.matrix = taken(part.matrix, rows, scratch) if part.matrix else None
     if (in_order or not named) and not options.join:
-        _check_order(parts)
+        check_order(parts)
     return joined
-
-
-def same_values(first: Array, second: Array) -> bool:
-    comparable = (first.dtype == TEXT) == (second.dtype == TEXT)
-    return comparable and np.array_equal(first, second, equal_nan=first.dtype != TEXT)
-
-
-def _check_order(parts: list[Part]) -> None:
-    """A column that two files have in different orders shows that their rows do not pair up."""
-    seen: dict[str, Part] = {}
-    for part in parts:
-        for name, ours in part.annotations.items():
-            theirs = seen.setdefault(name, part).annotations[name]
-            if not same_values(ours, theirs) and same_values(np.sort(ours), np.sort(theirs)):
-                raise InputError(
-                    f"{seen[name].where} and {part.where} have no sample ids, and list {name!r} "
-                    "in different orders. Name the ids with --id-column, or give --join position "
-                    "if the rows do pair up"
-                )
 
 
 def _check_ids(part: Part) -> None:

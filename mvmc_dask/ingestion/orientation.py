@@ -14,24 +14,32 @@ from mvmc_dask.arrays import Array
 from mvmc_dask.errors import InputError
 from mvmc_dask.ingestion.identities import loose
 from mvmc_dask.readers import names
-from mvmc_dask.readers.contents import Part, as_annotation, listed
+from mvmc_dask.readers.contents import TEXT, Part, as_annotation, listed
 from mvmc_dask.readers.formats import blaming
 from mvmc_dask.readers.matrix import Scratch, taken, transposed, with_columns
 from mvmc_dask.readers.options import ReadOptions
 
 Side = Literal["rows", "columns"]
 _COMPARED = 50_000  # names on each side that are compared across files
+_OF_FEATURES = (
+    names.FEATURE_ID,
+    names.FEATURE_DETAIL,
+    names.OTHER_ID,
+    names.PLAIN_ID,
+    names.UNNAMED,
+)
 _SYMBOL = re.compile(r"[A-Z][A-Za-z0-9]*[A-Z0-9][-\w.|]*")
 
 
 def orient(parts: list[tuple[Part, ReadOptions]], scratch: Scratch, notes: list[str]) -> None:
     """Turns the parts in place, so that every one has its samples in rows."""
     every = [part for part, _ in parts]
+    own = {id(part): options for part, options in parts}
 
     def settle(part: Part, side: Side, reason: str) -> None:
         if side == "columns":
             with blaming(part.where):
-                _turn(part, scratch, notes)
+                _turn(part, own[id(part)], scratch, notes)
         part.settled, part.reason = True, reason
 
     for part, options in parts:
@@ -177,8 +185,19 @@ def _by_lengths(rest: list[Part], settled: list[Part]) -> list[tuple[Part, Side,
     ]
 
 
-def _turn(part: Part, scratch: Scratch, notes: list[str]) -> None:
+def _turn(part: Part, options: ReadOptions, scratch: Scratch, notes: list[str]) -> None:
     assert part.matrix is not None
+    if doubtful := [
+        name
+        for name, column in part.annotations.items()
+        if column.dtype != TEXT
+        and not any(name in kind for kind in _OF_FEATURES)
+        and not names.matches(name, options.annotation_columns)
+    ]:
+        raise InputError(
+            f"{part.where} has its samples in columns, and {listed(doubtful)} may be samples or "
+            "describe the features. Name them under --feature-columns or --exclude"
+        )
     part.matrix, part.samples_in = transposed(part.matrix, scratch), "columns"
     part.ids, part.features, part.id_name = part.features, part.ids, ""
     details = part.annotations

@@ -12,14 +12,14 @@ from pydantic import TypeAdapter, ValidationError
 from mvmc_dask import store as stores
 from mvmc_dask.arrays import Array
 from mvmc_dask.errors import InputError
-from mvmc_dask.ingestion.joining import Joined, join, same_values
+from mvmc_dask.ingestion.joining import Joined, join
 from mvmc_dask.ingestion.options import IngestOptions, Source, Sources
 from mvmc_dask.ingestion.orientation import orient
 from mvmc_dask.ingestion.sources import files_of, read_sources
 from mvmc_dask.ingestion.summary import Gaps, Summary, ViewSummary
 from mvmc_dask.progress import stage
 from mvmc_dask.readers.cells import numbers_among
-from mvmc_dask.readers.contents import Part, listed
+from mvmc_dask.readers.contents import Part, listed, same_values
 from mvmc_dask.readers.files import MAX_FEATURES
 from mvmc_dask.readers.formats import blaming
 from mvmc_dask.readers.matrix import Scratch, with_columns, with_gaps
@@ -53,7 +53,7 @@ def ingest(
                 raise InputError(
                     f"{found[0][0].where} has no numeric features, so there is no view. "
                     + "".join(f"{note}. " for note in notes)
-                    + "Check --separator and --decimal, or make features of text with --encode"
+                    + "In a table, check --separator and --decimal, or --encode its text"
                 )
             orient(found, scratch, notes)
             for part, own in found:

@@ -2,6 +2,7 @@
 
 import glob
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from mvmc_dask.readers.contents import TEXT, Contents, Part, as_text, listed
 from mvmc_dask.readers.files import File, natural_order
 from mvmc_dask.readers.formats import read_file
 from mvmc_dask.readers.matrix import Scratch, stacked
+from mvmc_dask.readers.matrix_market import companions
 from mvmc_dask.readers.names import ANNOTATION_TABLE
 from mvmc_dask.readers.options import ReadOptions
 
@@ -35,7 +37,9 @@ def files_of(source: Source) -> list[File]:
         raise InputError(f"{shown} does not exist. Check the path")
     if not (paths := sorted(fs.glob(path), key=natural_order)):
         raise InputError(f"No file matches {shown}. Check the pattern")
-    return [File(fs, p, p if local else store.redact(fs.unstrip_protocol(p))) for p in paths]
+    files = [File(fs, p, p if local else store.redact(fs.unstrip_protocol(p))) for p in paths]
+    beside = {other.path for file in files for other in companions(file).values()}
+    return [file for file in files if file.path not in beside]
 
 
 def read_sources(
@@ -87,6 +91,7 @@ def _read(
             raise InputError(". ".join([f"{file} holds no {lacking}", *one.notes]))
     if source.name and len(files) > 1:
         notes = [*notes[: len(found[0].notes)], f"{source.name}: {len(files)} files, stacked"]
+        _match_views(found, files)
         found = [_stack(found, source, options, scratch, notes)]
     parts = [part for one in found for part in one.parts]
     if source.name:
@@ -100,6 +105,24 @@ def _read(
 
 def _as_annotations(part: Part) -> Part:
     return replace(part, matrix=None, features=None, settled=True)
+
+
+def _match_views(found: list[Contents], files: list[File]) -> None:
+    """Puts each file's views in the first file's order: by name, as their shapes may be alike."""
+    keys = [
+        ["" if part.name == file.stem else part.name for part in one.parts if part.matrix]
+        for one, file in zip(found, files, strict=True)
+    ]
+    for one, file, own in zip(found, files, keys, strict=True):
+        if len(own) < 2:
+            continue
+        if sorted(own) != sorted(keys[0]):
+            raise InputError(
+                f"{file} has the views {listed(own)} and {files[0]} has {listed(keys[0])}, so "
+                "they cannot be stacked. Choose the same ones with --select"
+            )
+        views = dict(zip(own, (part for part in one.parts if part.matrix), strict=True))
+        one.parts = [views[key] for key in keys[0]] + [p for p in one.parts if not p.matrix]
 
 
 def _stack(
@@ -129,6 +152,10 @@ def _stack(
     parts = []
     for same in zip(*(one.parts for one in found), strict=True):
         part = replace(same[0], where=store.redact(source.path), annotations={})
+        starts = accumulate(map(len, same), initial=0)
+        part.empty_rows = [
+            at + r for at, p in zip(starts, same, strict=False) for r in p.empty_rows
+        ]
         if part.matrix:
             part.matrix = stacked([piece.matrix for piece in same])
         if part.ids is not None:

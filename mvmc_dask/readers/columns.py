@@ -83,7 +83,7 @@ def assign_roles(
     roles.empty = [j for j, c in enumerate(columns) if not any(c.cells) and c.name in names.UNNAMED]
     skipped = set(roles.empty)
     live = [j for j in range(len(columns)) if j not in skipped]
-    for option in ("feature_columns", "annotation_columns", "encode"):
+    for option in ("feature_columns", "annotation_columns", "encode", "exclude"):
         for pattern in getattr(options, option):
             if not any(names.matches(name, [pattern]) for name in shown):
                 roles.notes.append(f"no column matches --{option.replace('_', '-')} {pattern}")
@@ -100,16 +100,20 @@ def assign_roles(
         roles.id = shown.index(options.id_column)
     elif not options.no_ids:
         free = [j for j in live if j not in asked and j not in noted and j not in excluded]
-        roles.id = _id_column(columns, free, shown, where, only_notes)
+        roles.id = _id_column(columns, free, only_notes)
 
     patterns = [pattern for view in options.split.values() for pattern in view]
     in_split = {j for j in live if names.matches(shown[j], patterns)}
     lower = {column.name.lower() for column in columns}
     rest = [j for j in live if j != roles.id and j not in excluded]
     numeric = [j for j in rest if columns[j].numeric]
+    first = next((j for j in live if columns[j].numeric and not _is_index(columns, j)), None)
     suspects = [
         j for j in numeric if _is_not_a_feature(columns[j], has_header, lower, j == live[0])
     ]
+    has_ids = roles.id is not None and not _is_index(columns, roles.id)
+    if first in numeric and columns[first].counts_rows and (first == live[0] or not has_ids):
+        suspects.append(first)
     # y1 to y40 are features, and so is a word such as "group" amid the counts of many others.
     weak = {j for j in suspects if columns[j].name in names.LIKELY_LABEL}
     if len({re.sub(r"\d+", "", shown[j]) for j in weak}) + 3 > len(weak):
@@ -130,19 +134,20 @@ def assign_roles(
             excluded.add(j)
         else:
             roles.features.append(j)
-    spread = numeric[:: max(1, len(numeric) // 20)]
-    for j in {numeric[0], numeric[-1]} if numeric else ():
+    guessed = [j for j in roles.features if j not in asked and j not in in_split]
+    if first in guessed and not (has_ids or options.no_ids):
+        _refuse_possible_ids([columns[j] for j in numeric if j >= first], shown[first], where)
+    for j in {numeric[0], numeric[-1]} & set(guessed) if numeric else ():
         others = (columns[k] for k in numeric if k != j and k not in labels)
-        if j in roles.features and j not in asked and j not in in_split and columns[j].few_values:
-            stands_out = not any(other.whole for other in others)
-            if stands_out and not columns[j].name:
-                roles.features.remove(j)
-                labels.append(j)
-            elif stands_out or 2 * sum(columns[k].few_values for k in spread) < len(spread):
-                roles.notes.append(
-                    f"{shown[j]!r} is a feature with few values; "
-                    "if it is a label, give --annotation-columns"
-                )
+        if not columns[j].name and columns[j].few_values and not any(c.whole for c in others):
+            roles.features.remove(j)
+            labels.append(j)
+    few = [j for j in guessed if j not in labels and columns[j].few_values]
+    if few and 2 * len(few) <= len(roles.features):
+        roles.notes.append(
+            f"features with few values: {listed(shown[j] for j in few)}; "
+            "if one is a label, give --annotation-columns"
+        )
     roles.annotations = sorted(roles.annotations + texts + labels)
 
     for found, note in (
@@ -158,8 +163,26 @@ def assign_roles(
     return roles
 
 
+def _is_index(columns: list[Column], j: int) -> bool:
+    """Row numbers, in any order, as pandas and R write them under no heading."""
+    unnamed = columns[j].name in names.UNNAMED and columns[j].whole
+    return unnamed and any(column.name for column in columns)
+
+
+def _refuse_possible_ids(numeric: list[Column], name: str, where: str) -> None:
+    first = numeric[0]
+    among_counts = any(column.whole and column.distinct > 0.8 for column in numeric[1:20])
+    if first.whole and first.distinct == 1 and len(first.cells) >= 20 and not among_counts:
+        raise InputError(
+            f"{where}: column {name!r} has a different integer in each row, so it may hold "
+            f"ids. Give --id-column {name} or --feature-columns {name}"
+        )
+
+
 def _is_not_a_feature(column: Column, has_header: bool, lower: set[str], is_first: bool) -> bool:
     name = column.name
+    if column.padded and column.distinct == 1:
+        return True
     if name in names.LABEL:
         return column.whole or name.lower().rstrip("s") in ("label", "class", "target")
     if name in names.LIKELY_LABEL:
@@ -169,14 +192,10 @@ def _is_not_a_feature(column: Column, has_header: bool, lower: set[str], is_firs
         return column.whole or is_first
     if any(name in kind for kind in (names.SAMPLE_ID, names.PLAIN_ID, names.OTHER_ID)):
         return column.whole or name in names.PLAIN_ID
-    return (name in names.FEATURE_ID and column.whole and column.distinct > 0.8) or (
-        is_first and column.counts_rows
-    )
+    return name in names.FEATURE_ID and column.whole and column.distinct > 0.8
 
 
-def _id_column(
-    columns: list[Column], free: list[int], shown: list[str], where: str, only_notes: bool
-) -> int | None:
+def _id_column(columns: list[Column], free: list[int], only_notes: bool) -> int | None:
     if not free or len(columns) == 1:
         return None
     has_header = any(column.name for column in columns)
@@ -210,7 +229,8 @@ def _id_column(
         and columns[j].name not in names.LABEL
         and not any(" " in cell for cell in columns[j].cells)
     ]
-    for j in row_names + named + others + leading + unnamed + words:
+    padded = [j for j in able if columns[j].padded]
+    for j in row_names + named + others + leading + padded + unnamed + words:
         if columns[j].distinct == 1:
             return j
     # Ids with a few repeats are still ids; the repeats are reported with the whole column known.
@@ -220,11 +240,4 @@ def _id_column(
             return j
     if first.counts_rows or (only_notes and first.whole and first.distinct == 1):
         return free[0]
-    among_counts = any(columns[j].whole and columns[j].distinct > 0.8 for j in free[1:20])
-    if first.whole and first.distinct == 1 and len(first.cells) >= 20 and not among_counts:
-        name = shown[free[0]]
-        raise InputError(
-            f"{where}: column {name!r} has a different integer in each row, so it may hold "
-            f"ids. Give --id-column {name} or --feature-columns {name}"
-        )
     return None

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from mvmc_dask.arrays import Array
+from mvmc_dask.errors import InputError
 from mvmc_dask.readers.matrix import Matrix
-from mvmc_dask.readers.names import UNNAMED
+from mvmc_dask.readers.names import UNNAMED, matches
 
 TEXT = np.dtypes.StringDType()  # 16 bytes for a short id, where a Python string takes 60
 
@@ -30,6 +31,8 @@ class Part:
     id_name: str = ""  # the heading of the ids
     headings: dict[str, Array] = field(default_factory=dict)  # text rows under a table's header
     fragment: bool = False  # annotations that may be known for only some samples
+    ids_asked: bool = False  # whether the user named the column of ids
+    empty_rows: list[int] = field(default_factory=list)  # the rows of data above each
 
     def __len__(self) -> int:
         if self.matrix is not None:
@@ -37,10 +40,15 @@ class Part:
         return len(self.ids if self.ids is not None else next(iter(self.annotations.values())))
 
     @property
-    def counts_rows(self) -> bool:
-        """Whether the ids are just the row numbers that pandas and R write under no heading."""
+    def has_index(self) -> bool:
+        """Whether the ids are a column under no heading, as pandas and R write their index."""
         unnamed = bool(self.id_name) and self.id_name in UNNAMED
-        if self.ids is None or not unnamed or self.ids[0] not in ("0", "1"):
+        return self.ids is not None and unnamed and not self.ids_asked
+
+    @property
+    def counts_rows(self) -> bool:
+        """Whether the ids are just row numbers."""
+        if self.ids is None or not self.has_index or self.ids[0] not in ("0", "1"):
             return False
         return np.array_equal(self.ids, as_text(np.arange(len(self.ids)) + int(self.ids[0])))
 
@@ -80,12 +88,28 @@ def as_annotation(values: Any) -> Array:
     return array if array.dtype.kind in "iufb" else as_text(array)
 
 
+def same_values(first: Array, second: Array) -> bool:
+    comparable = (first.dtype == TEXT) == (second.dtype == TEXT)
+    return comparable and np.array_equal(first, second, equal_nan=first.dtype != TEXT)
+
+
 def is_whole(values: Array) -> bool:
     """Whether every value that is not missing is an integer."""
     if values.dtype.kind != "f":
         return values.dtype.kind in "iub"
     known = values[~np.isnan(values)]
     return bool(((known == np.round(known)) & (np.abs(known) <= float(2**53))).all())
+
+
+def selected(known: Iterable[str], patterns: list[str], kind: str, where: object) -> list[str]:
+    """The names that match a pattern, or all if none is given. Each pattern must match."""
+    known = list(known)
+    for pattern in patterns:
+        if not any(matches(name, [pattern]) for name in known):
+            raise InputError(
+                f"{where} has no {kind} {pattern!r}; it has {listed(known, 20) or 'none'}"
+            )
+    return [name for name in known if not patterns or matches(name, patterns)]
 
 
 def listed(items: Iterable[Any], most: int = 5) -> str:

@@ -19,7 +19,7 @@ from mvmc_dask.errors import InputError
 from mvmc_dask.readers.cells import is_number
 from mvmc_dask.readers.contents import TEXT, Contents
 from mvmc_dask.readers.files import File
-from mvmc_dask.readers.header import HEAD_ROWS, Row, head_is_full
+from mvmc_dask.readers.header import HEAD_ROWS, Row, read_head
 from mvmc_dask.readers.matrix import BLOCK_VALUES, Scratch
 from mvmc_dask.readers.options import ReadOptions
 from mvmc_dask.readers.tables import Batch, Table
@@ -67,14 +67,16 @@ def _read(
         if len(plain) >= HEAD_ROWS // 10 or (size > 200_000 and len(plain) > 8):
             break
     separator = options.separator or _find_separator(plain)
-    head: list[Row] = []
-    for row in _rows(chain(list(seen), lines), skipped + 1, separator, str(file)):
-        if any(row[1]) and not (row[0] == 1 and row[1][0].startswith("sep=")):  # Excel's hint
-            head.append(row)
-            if head_is_full(head):
-                break
+    rows = _rows(chain(list(seen), lines), skipped + 1, separator, str(file))
+    # Excel's hint at the separator is no part of the table.
+    head = read_head(
+        row for row in rows if row[0] > 1 or not seen[0].lstrip('"').startswith("sep=")
+    )
     table = Table.of(head, options, str(file), only_notes)
     start = table.header.body[0][0]
+    # Empty rows right under the header are counted like any others.
+    while start > skipped + 1 and not seen[start - skipped - 2].strip(separator + '"\n'):
+        start -= 1
     rest = seen[start - skipped - 1 :]
     width, line_bytes = table.header.width, sum(map(len, rest)) // len(rest)
     most = min(_BLOCK_BYTES // line_bytes, BLOCK_VALUES // width)

@@ -13,6 +13,7 @@ from fsspec import AbstractFileSystem
 from fsspec.utils import infer_compression
 
 from mvmc_dask.errors import InputError
+from mvmc_dask.readers.options import ReadOptions
 
 MAX_FEATURES = 100_000_000
 MAX_LENGTH = 2**31 - 1
@@ -115,6 +116,20 @@ class File:
                     f"{described} and {declared:,} values, which its {size:,} bytes cannot hold. "
                     "It is damaged or was never filled; write or download it again"
                 )
+
+
+def check_chunks(array: Any, file: File, options: ReadOptions) -> None:
+    """Once copied into a store, an absent chunk could no longer be told from real values."""
+    if options.allow_empty_chunks or not array.chunks:
+        return
+    expected = math.prod(-(-n // step) for n, step in zip(array.shape, array.chunks, strict=True))
+    present = array.id.get_num_chunks() if hasattr(array, "id") else array.nchunks_initialized
+    if present < expected:
+        raise InputError(
+            f"{file}: {array.name.strip('/') or 'the array'} lacks {expected - present:,} of its "
+            f"{expected:,} chunks. If they were lost, copy it again. If they held only the fill "
+            "value, which Zarr leaves out, give --allow-empty-chunks"
+        )
 
 
 def natural_order(path: str) -> list[Any]:

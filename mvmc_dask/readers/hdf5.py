@@ -5,7 +5,7 @@ from typing import Any
 from mvmc_dask.errors import InputError
 from mvmc_dask.readers import anndata_files, labelled
 from mvmc_dask.readers.contents import Contents, Part, as_annotation, as_text
-from mvmc_dask.readers.files import File, require
+from mvmc_dask.readers.files import File, check_chunks, require
 from mvmc_dask.readers.matrix import Scratch, from_array, from_compressed, transposed
 from mvmc_dask.readers.matrix_market import by_feature_type
 from mvmc_dask.readers.options import ReadOptions
@@ -37,11 +37,14 @@ def read(file: File, options: ReadOptions, scratch: Scratch) -> Contents:
         return _tenx(root[genomes[0]], file, options, scratch)
     if {"matrix", "row_attrs", "col_attrs"} <= set(root):
         return _loom(root, file, scratch)
-    for name in [k.removesuffix("/indptr") for k in arrays if k.endswith("/indptr")]:
+    if sparse := [k.removesuffix("/indptr") for k in arrays if k.endswith("/indptr")]:
         raise InputError(
-            f"{file}: {name} is a sparse matrix in a layout that mvmc does not know. "
+            f"{file}: {sparse[0]} is a sparse matrix in a layout that mvmc does not know. "
             "Save it with scipy.sparse.save_npz, or as .h5ad"
         )
+    for name, array in arrays.items():
+        if array.ndim > 1 and options.wants(name):
+            check_chunks(array, file, options)
     return sort_variables(arrays, file, options, scratch)
 
 

@@ -1,6 +1,8 @@
 """Finds where a table starts: past titles and comments, with or without a header."""
 
+import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -12,6 +14,7 @@ from mvmc_dask.readers.options import ReadOptions
 Row = tuple[int, list[str]]  # a line number, and the line's cells less surrounding blanks
 HEAD_ROWS = 1000  # the rows that are looked at before the rest is streamed
 HEAD_CELLS = 100_000
+_ID_HEADINGS = (names.SAMPLE_ID, names.PLAIN_ID, names.FEATURE_ID, names.OTHER_ID)
 
 
 @dataclass
@@ -30,11 +33,16 @@ def is_comment(cells: list[str]) -> bool:
     return cells[0].startswith("!")
 
 
-def head_is_full(rows: list[Row]) -> bool:
-    """Whether enough rows have been read to tell the layout."""
-    if len(rows) < 12 or is_comment(rows[-12][1]):
-        return False
-    return len(rows) >= HEAD_ROWS or len(rows) * len(rows[-12][1]) >= HEAD_CELLS
+def read_head(rows: Iterable[Row]) -> list[Row]:
+    """Enough of the rows that are not empty to tell the layout."""
+    head: list[Row] = []
+    for row in rows:
+        if any(row[1]):
+            head.append(row)
+            past_comments = len(head) >= 12 and not is_comment(cells := head[-12][1])
+            if past_comments and (len(head) >= HEAD_ROWS or len(head) * len(cells) >= HEAD_CELLS):
+                break
+    return head
 
 
 def find_header(rows: list[Row], options: ReadOptions, where: str) -> Header:
@@ -90,6 +98,11 @@ def find_header(rows: list[Row], options: ReadOptions, where: str) -> Header:
             )
         else:
             has_header = words > numbers or _heads_numbers(first, body, numeric, width)
+    if has_header is None:
+        raise InputError(
+            f"{where}, line {line}: {', '.join(first)} may be a row of data, or the column names "
+            "that pandas writes. Give --header or --no-header"
+        )
     if not has_header:
         return Header(None, rows[start:], width, notes=notes)
     if not body:
@@ -103,7 +116,11 @@ def find_header(rows: list[Row], options: ReadOptions, where: str) -> Header:
     can_name = len(set(row_names)) > 0.5 * len(body) and all(
         name.isdigit() or not is_number(name) for name in row_names
     )
-    if len(first) == width - 1 and can_name and not last_is_empty:
+    # A header that starts with "id" above measurements has lost a later name, not the first.
+    names_ids = first[0].lower() in ("id", "sample_id") and any(
+        is_number(cell) and not cell.isdigit() for _, cells in body for cell in cells[1:2]
+    )
+    if len(first) == width - 1 and can_name and not last_is_empty and not names_ids:
         first = ["", *first]
         notes.append("the header is one name short, so the first column names the rows")
     if any(any(cells[len(first) :]) for _, cells in body[:1] if len(cells) == width) or any(
@@ -114,14 +131,26 @@ def find_header(rows: list[Row], options: ReadOptions, where: str) -> Header:
             f"have {width:,} cells. Correct it, or give --separator or --skip-rows"
         )
 
+    def is_sample(cells: list[str]) -> bool:
+        """Whether the row's name is numbered like the last row's."""
+        ours, theirs = (re.sub(r"\d+", "0", row[0]) for row in (cells, body[-1][1]))
+        return "0" in ours and ours == theirs
+
     def is_heading(cells: list[str]) -> bool:
         numbers, words = count(cells)
         no_units = "-" in cells and not set(cells) - {"", "-"}
         return no_units or (words >= max(2, len(numeric) / 2) and words > 4 * numbers)
 
     headings = []
-    while len(body) > 1 and is_heading(body[0][1]):
+    while len(body) > 1 and is_heading(body[0][1]) and not is_sample(body[0][1]):
         headings.append(body.pop(0))
+    # Under column names of several levels, pandas gives the name of the index a row of its own.
+    line, (name, *values) = body[0]
+    if len(body) > 1 and (headings or start) and values and not any(values):
+        known = any(name in kind for kind in _ID_HEADINGS)
+        if (known or (headings and not first[0])) and not is_sample([name]):
+            first[0], body = name, body[1:]
+            notes.append(f"line {line} names the first column")
     return Header((first + [""] * width)[:width], body, width, headings, notes)
 
 
@@ -130,11 +159,15 @@ def _mostly_numbers(cells: tuple[str, ...], gaps: frozenset[str]) -> bool:
     return bool(known) and 2 * sum(map(is_number, known)) >= len(known)
 
 
-def _heads_numbers(first: list[str], body: list[Row], numeric: list[int], width: int) -> bool:
-    """Whether a first row of numbers is a header: years, wavelengths, ids or 0, 1, 2..."""
-    kinds = (names.SAMPLE_ID, names.PLAIN_ID, names.FEATURE_ID, names.OTHER_ID, names.LABEL)
+def _heads_numbers(
+    first: list[str], body: list[Row], numeric: list[int], width: int
+) -> bool | None:
+    """Whether a first row of numbers is a header: years, wavelengths, ids or 0, 1, 2...
+
+    None if it is as likely as not.
+    """
     for cell in {first[0], first[-1]}:
-        known = any(cell in kind for kind in kinds)
+        known = any(cell in kind for kind in (*_ID_HEADINGS, names.LABEL))
         if known and not any(cell in (cells[0], cells[-1]) for _, cells in body):
             return True
     first_column = [cells[0] for _, cells in body]
@@ -150,8 +183,10 @@ def _heads_numbers(first: list[str], body: list[Row], numeric: list[int], width:
     top = [first[j] for j in numeric]
     if rows and all(map(_is_scale, rows)):
         return False
-    if top == [str(j) for j in range(len(top))] and len(top) > 1:
-        return len(top) > 3 or not all(cell.isdigit() for row in rows for cell in row)
+    if top == [str(j) for j in range(len(top))] and top:
+        if len(top) > 3 or not all(cell.isdigit() for row in rows for cell in row):
+            return True
+        return None if len(top) == width > 1 and top not in rows else False
     all_integers = len(top) > 2 and all(map(str.isdigit, top)) and len(set(top)) == len(top)
     if all_integers and rows and not any(cell.isdigit() for row in rows for cell in row):
         return True

@@ -10,9 +10,10 @@ import xarray as xr
 from mvmc_dask.arrays import Array
 from mvmc_dask.errors import InputError
 from mvmc_dask.readers import names
-from mvmc_dask.readers.contents import Contents, Part, as_annotation, as_text, listed
+from mvmc_dask.readers.contents import Contents, Part, as_annotation, as_text, listed, selected
 from mvmc_dask.readers.files import File, require
-from mvmc_dask.readers.matrix import Scratch, from_array
+from mvmc_dask.readers.layouts import label_annotations, label_columns
+from mvmc_dask.readers.matrix import Scratch, from_array, with_gaps
 from mvmc_dask.readers.options import ReadOptions
 
 UNDECODED: dict[str, Any] = {
@@ -23,6 +24,7 @@ UNDECODED: dict[str, Any] = {
     "chunks": None,
 }
 _MAX_NAMED_FEATURES = 1_000_000
+_NEVER_WRITTEN = 9.969209968386869e36  # NetCDF's fill for floats, where a file names no other
 
 
 def read(file: File, options: ReadOptions, scratch: Scratch) -> Contents:
@@ -50,17 +52,25 @@ def read_dataset(dataset: xr.Dataset, file: File, options: ReadOptions) -> Conte
         for name, variable in variables.items()
         if name in dataset.data_vars and variable.dtype.kind in "iufb" and variable.ndim
     }
-    for pattern in options.select:
-        if not any(names.matches(name, [pattern]) for name in arrays):
-            raise InputError(f"{file} has no variable {pattern!r}; it has {listed(arrays, 20)}")
-    views = {
-        name: variable
+    labels = [
+        name
         for name, variable in arrays.items()
-        if not names.matches(name, options.exclude)
+        if variable.ndim == 2
+        and not names.matches(name, options.select + options.exclude)
+        and (name in names.LABEL or names.matches(name, options.annotation_columns))
+    ]
+    views = {
+        name: arrays[name]
+        for name in selected(arrays, options.select, "variable", file)
+        if options.wants(name)
+        and name not in labels
         and (
-            names.matches(name, options.select)
-            if options.select
-            else variable.ndim > 1 and name not in bounds and not name.endswith(("bnds", "bounds"))
+            options.select
+            or (
+                arrays[name].ndim > 1
+                and name not in bounds
+                and not name.endswith(("bnds", "bounds"))
+            )
         )
     }
     if not views:
@@ -78,10 +88,14 @@ def read_dataset(dataset: xr.Dataset, file: File, options: ReadOptions) -> Conte
         if name in views and dim in variable.dims:
             others = [str(other) for other in variable.dims if other != dim]
             matrix = from_array(variable, variable.dims.index(dim))
+            if variable.dtype.kind == "f" and variable.dtype.itemsize >= 4:
+                matrix = with_gaps(matrix, [_NEVER_WRITTEN])
             features = _feature_names(others, variables, dict(variable.sizes)) if others else None
             part = Part(name, f"{file}: {name}", matrix, shared.ids, features, reason=reason)
             part.id_name, part.samples_in = id_name, f"dimension {dim}"
             found.parts.append(part)
+        elif name in labels and dim in variable.dims:
+            shared.annotations |= label_annotations(name, label_columns(variable.to_numpy()))
         elif name != id_name and variable.dims == (dim,):
             if not names.matches(name, options.exclude):
                 shared.annotations[name.removeprefix("label_")] = as_annotation(_dated(variable))

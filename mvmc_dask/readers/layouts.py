@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from mvmc_dask.arrays import Array
 from mvmc_dask.errors import InputError
-from mvmc_dask.readers.contents import is_whole, listed
+from mvmc_dask.readers.contents import as_annotation, is_whole, listed
 from mvmc_dask.readers.files import File
 from mvmc_dask.readers.matrix import Matrix
 
@@ -22,11 +22,24 @@ def label_columns(labels: Array) -> list[Array]:
     return list({column.tobytes(): column for column in labels.T}.values())
 
 
+def label_annotations(name: str, columns: list[Array]) -> dict[str, Array]:
+    name = name.removeprefix("label_")
+    keys = [f"{name}_{i + 1}" for i in range(len(columns))] if len(columns) > 1 else [name]
+    return dict(zip(keys, map(as_annotation, columns), strict=True))
+
+
 def is_one_hot(view: Any) -> bool:
     if not isinstance(view, np.ndarray) or view.ndim != 2 or view.dtype.kind not in "iufb":
         return False
     ones = (view == 1).sum(axis=int(view.shape[0] >= view.shape[1]))
     return bool((ones == 1).all() and np.isin(view, (-1, 0, 1)).all())
+
+
+def same_groups(first: Array, second: Array) -> bool:
+    """Whether two labelings differ only in the names of their classes."""
+    ours, theirs = first.tolist(), second.tolist()
+    pairs = set(zip(ours, theirs, strict=False))
+    return len(ours) == len(theirs) and len(pairs) == len(set(ours)) == len(set(theirs))
 
 
 def looks_like_labels(vector: Array) -> bool:

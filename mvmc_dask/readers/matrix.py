@@ -130,6 +130,14 @@ def from_compressed(data: Any, indices: Any, indptr: Any, shape: Sequence[int]) 
     return Matrix((n, width), np.dtype(data.dtype), blocks, int(bounds[-1]))
 
 
+def from_group(arrays: Any, layout: str, shape: Sequence[int], scratch: Scratch) -> Matrix:
+    """The `data`, `indices` and `indptr` of a CSR or CSC matrix."""
+    parts = arrays["data"], arrays["indices"], arrays["indptr"]
+    if "csc" in layout:
+        return transposed(from_compressed(*parts, shape[::-1]), scratch)
+    return from_compressed(*parts, shape)
+
+
 def from_entries(
     entries: Callable[[], Iterable[tuple[Array, Array, Array]]],
     shape: tuple[int, int],

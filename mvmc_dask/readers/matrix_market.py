@@ -11,7 +11,7 @@ import scipy.io
 
 from mvmc_dask.arrays import Array
 from mvmc_dask.errors import InputError
-from mvmc_dask.readers.contents import Contents, Part, as_text, listed
+from mvmc_dask.readers.contents import Contents, Part, as_text, listed, selected
 from mvmc_dask.readers.files import File
 from mvmc_dask.readers.matrix import (
     BLOCK_VALUES,
@@ -22,7 +22,6 @@ from mvmc_dask.readers.matrix import (
     transposed,
     with_columns,
 )
-from mvmc_dask.readers.names import matches
 from mvmc_dask.readers.options import ReadOptions
 
 
@@ -73,9 +72,7 @@ def by_feature_type(part: Part, kinds: Array, options: ReadOptions) -> Contents:
     found = list(dict.fromkeys(kinds.tolist()))
     if len(found) < 2 or part.matrix is None or part.features is None:
         return Contents([part])
-    chosen = [kind for kind in found if not options.select or matches(kind, options.select)]
-    if not chosen:
-        raise InputError(f"{part.where}: --select matches none of {listed(found)}")
+    chosen = selected(found, options.select, "feature type", part.where)
     views = [
         replace(
             part,

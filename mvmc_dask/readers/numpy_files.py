@@ -10,14 +10,7 @@ from mvmc_dask.arrays import Array
 from mvmc_dask.errors import InputError
 from mvmc_dask.readers.contents import Contents, Part
 from mvmc_dask.readers.files import File
-from mvmc_dask.readers.matrix import (
-    BLOCK_VALUES,
-    Reversed,
-    Scratch,
-    from_compressed,
-    from_entries,
-    transposed,
-)
+from mvmc_dask.readers.matrix import BLOCK_VALUES, Reversed, Scratch, from_entries, from_group
 from mvmc_dask.readers.names import matches
 from mvmc_dask.readers.options import ReadOptions
 from mvmc_dask.readers.variables import sort_variables
@@ -86,11 +79,8 @@ def _sparse(arrays: dict[str, _Stored], file: File, scratch: Scratch) -> Content
     layout = arrays["format"][:].astype(str)[0]
     (n, width), data = arrays["shape"][:].tolist(), arrays["data"]
     file.check_shape("the matrix", (n, width), len(data))
-    if layout == "csr":
-        matrix = from_compressed(data, arrays["indices"], arrays["indptr"], (n, width))
-    elif layout == "csc":
-        columns = from_compressed(data, arrays["indices"], arrays["indptr"], (width, n))
-        matrix = transposed(columns, scratch)
+    if layout in ("csr", "csc"):
+        matrix = from_group(arrays, layout, (n, width), scratch)
     elif layout == "coo":
         spans = [slice(i, i + BLOCK_VALUES) for i in range(0, len(data), BLOCK_VALUES)]
         rows, places = (

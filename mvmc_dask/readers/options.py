@@ -1,9 +1,11 @@
-"""How to read one file. Imports only pydantic, since `mvmc --help` reads it."""
+"""How to read one file. Imports nothing heavier than pydantic, since `mvmc --help` reads it."""
 
 import codecs
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+from mvmc_dask.readers.names import matches
 
 Names = Annotated[list[str], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])]
 Format = Literal["text", "excel", "parquet", "matlab", "hdf5", "netcdf", "zarr", "numpy", "mtx"]
@@ -27,7 +29,7 @@ class ReadOptions(BaseModel):
     layer: str | None = Field(None, description="an AnnData layer, or raw, to read in place of X")
     obsm: Names = Field([], description="AnnData obsm entries to read as further views")
     sheet: Names = Field([], description="the sheets to read (default: all that are visible)")
-    allow_empty_chunks: bool = Field(False, description="read absent Zarr chunks as the fill value")
+    allow_empty_chunks: bool = Field(False, description="read absent chunks as the fill value")
 
     id_column: str | None = Field(None, description="the column or variable with the sample ids")
     no_ids: bool = Field(False, description="read no column as ids")
@@ -45,6 +47,10 @@ class ReadOptions(BaseModel):
     header: bool | None = Field(None, description="whether a table's first row names its columns")
     skip_rows: int | None = Field(None, ge=0, description="lines above the table")
     missing: Names = Field([], description="further codes for a missing value, such as -999")
+
+    def wants(self, name: str) -> bool:
+        """Whether `select` and `exclude` let a variable through."""
+        return matches(name, self.select or ["*"]) and not matches(name, self.exclude)
 
     @field_validator("encoding")
     @classmethod

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -26,11 +27,15 @@ def read(file: File, options: ReadOptions, scratch: Scratch, only_notes: bool = 
     kinds = arrow.types
     numeric = (kinds.is_integer, kinds.is_floating, kinds.is_boolean, kinds.is_decimal)
     lists = (kinds.is_list, kinds.is_large_list, kinds.is_fixed_size_list)
+    described = (head.schema.pandas_metadata or {}).get("columns", [])
+    categories = {c.get("field_name") for c in described if c["pandas_type"] == "categorical"}
     columns, vectors, notes = [], {}, []
     for field, values in zip(head.schema, head.columns, strict=True):
         if not kinds.is_nested(field.type):
-            cells = as_text(values.to_numpy(zero_copy_only=False)).tolist()
-            columns.append(Column(field.name, cells, any(kind(field.type) for kind in numeric)))
+            shown = values.cast(arrow.int8()) if kinds.is_boolean(field.type) else values
+            cells = as_text(shown.to_numpy(zero_copy_only=False)).tolist()
+            measured = any(kind(field.type) for kind in numeric) and field.name not in categories
+            columns.append(Column(field.name, cells, measured))
         elif (
             any(kind(field.type) for kind in lists)
             and any(kind(field.type.value_type) for kind in numeric)
@@ -123,6 +128,7 @@ def _record_batches(file: File, arrow: Any, step: int) -> Any:
                         )
                 for key, value in keys.items():
                     if key not in batch.schema.names:
-                        batch = batch.append_column(key, arrow.repeat(value, batch.num_rows))
+                        text = "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+                        batch = batch.append_column(key, arrow.repeat(text, batch.num_rows))
                 done += batch.num_rows
                 yield batch

@@ -1,7 +1,7 @@
 """What text, Excel and Parquet tables share: from rows of cells to a view and annotations."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
@@ -32,7 +32,8 @@ class Table:
     header: Header
     roles: Roles
     numbers: Numbers
-    empty_rows: int = 0
+    rows_read: int = 0
+    empty_rows: list[int] = field(default_factory=list)  # the rows of data above each
 
     @classmethod
     def of(cls, head: list[Row], options: ReadOptions, where: str, only_notes: bool) -> "Table":
@@ -54,12 +55,14 @@ class Table:
 
     def convert(self, rows: Iterable[Row]) -> Batch:
         """Cell by cell: slow, but it knows every spelling and the place of every fault."""
-        roles, values, texts = self.roles, [], []
+        roles, texts = self.roles, []
+        values: list[Array] = []
         width, parse, text_columns = self.header.width, self.numbers.parse, roles.texts
         needed = max(set(range(width)) - set(roles.empty)) + 1
         for line, cells in rows:
             if not any(cells) or (is_comment(cells) and not any(cells[1:]) and width > 1):
-                self.empty_rows += len(cells) > 1 and not cells[0]
+                if len(cells) >= width and not cells[0]:
+                    self.empty_rows.append(self.rows_read + len(values))
                 continue
             if len(cells) < needed or any(cells[width:]):
                 raise InputError(
@@ -103,14 +106,20 @@ class Table:
     def contents(
         self, name: str, batches: Iterable[Batch], options: ReadOptions, scratch: Scratch
     ) -> Contents:
-        found = collect(name, self.where, self.roles, batches, options, scratch, self.numbers)
+        def counted() -> Iterator[Batch]:
+            for batch in batches:
+                self.rows_read += len(batch[0])
+                yield batch
+
+        found = collect(name, self.where, self.roles, counted(), options, scratch, self.numbers)
         for line, cells in self.header.headings:
             cells = [""] * (self.header.width - len(cells)) + cells
             key = cells[self.roles.id or 0] or f"line{line}"
             found.parts[0].headings[key] = as_text([cells[j] for j in self.roles.features])
             found.notes.append(f"line {line} holds no numbers, and is read as part of the header")
-        if self.empty_rows:
-            found.notes.append(f"skipped {self.empty_rows:,} rows with no value in any column")
+        if empty := self.empty_rows:
+            found.parts[0].empty_rows = empty
+            found.notes.append(f"skipped {len(empty):,} rows with no value in any column")
         return found
 
 
@@ -161,6 +170,7 @@ def collect(
     part = Part(name, where)
     if roles.id is not None:
         part.ids, part.id_name = as_text(columns.pop(roles.id)), roles.names[roles.id]
+        part.ids_asked = options.id_column is not None
     for j, column in columns.items():
         key = roles.names[j] if roles.has_header or len(roles.names) > 1 else name
         keep_text = numbers is None or key in names.OTHER_ID or key in names.SAMPLE_ID

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from mvmc_dask.arrays import Array
 from mvmc_dask.errors import InputError
 from mvmc_dask.readers import names
-from mvmc_dask.readers.contents import Contents, Part, as_annotation, as_text, is_whole, listed
+from mvmc_dask.readers.contents import Contents, Part, is_whole, listed, selected
 from mvmc_dask.readers.files import File
 from mvmc_dask.readers.layouts import (
     is_one_hot,
@@ -23,6 +23,7 @@ from mvmc_dask.readers.layouts import (
     looks_like_labels,
     refuse_kernels,
     refuse_triplets,
+    same_groups,
 )
 from mvmc_dask.readers.masks import apply_mask, find_masks
 from mvmc_dask.readers.matrix import (
@@ -34,9 +35,9 @@ from mvmc_dask.readers.matrix import (
     transposed,
 )
 from mvmc_dask.readers.options import ReadOptions
+from mvmc_dask.readers.vectors import ID_VARIABLE, describe
 
 _VIEW_CELL = names.Kind(r"x|xs|data|fea|features?|views?")
-_ID_VARIABLE = names.Kind(r"ids?|(sample|cell|obs|row)_?(ids?|names?)|samples?|barcodes?")
 
 
 def sort_variables(
@@ -50,28 +51,19 @@ def sort_variables(
     found = {k: _loaded(v) for k, v in variables.items() if not names.matches(k, options.exclude)}
     marked = _marked(variables, found, file)
     labels = _labels(found, file, options)
-    views = _views({k: v for k, v in found.items() if k not in labels}, marked, file, options)
-    vectors = {k: v for k, v in found.items() if _is_vector(v) and k not in views}
+    chosen = _views({k: v for k, v in found.items() if k not in labels}, marked, file, options)
+    vectors = {k: v for k, v in found.items() if _is_vector(v) and k not in chosen}
     if len(variables) == 1 and not labels:  # a file of one column of measurements
-        views |= {
-            k: v
-            for k, v in vectors.items()
-            if len(variables[k].shape) == 2 and v.dtype.kind == "f" and not is_whole(v)
-        }
-        vectors = {k: v for k, v in vectors.items() if k not in views}
-    views = _unpacked(views)
-    if not (options.select or marked):
-        _refuse_splits(views, file)
-        for name, view in list(views.items()):  # a cell may end with the labels
-            if view.shape[1:] == (1,) and looks_like_labels(view[:, 0]):
-                labels[name] = [views.pop(name)[:, 0]]
-            elif len(view.shape) > 2 and name in names.MASK:  # one mask for each repeat
-                del views[name]
-    masks = find_masks(found, views) if not (options.select or marked) else {}
-    views = {name: view for name, view in views.items() if name not in masks}
-    if not (labels or options.select or marked) and len(views) > 1:
-        for name in [name for name in views if name in found and is_one_hot(views[name])][:1]:
-            labels[name] = label_columns(views.pop(name))
+        for name, vector in list(vectors.items()):
+            if (
+                len(variables[name].shape) == 2
+                and vector.dtype.kind == "f"
+                and not is_whole(vector)
+            ):
+                chosen[name] = vectors.pop(name)
+    views = {k: v for k, v in _unpacked(chosen).items() if not names.matches(k, options.exclude)}
+    guessing = not (options.select or marked)
+    masks = _set_aside(views, labels, found, file) if guessing else {}
     lengths = [len(columns[0]) for columns in labels.values()]
     if not (options.samples_in or marked):
         for name, view in views.items():
@@ -88,7 +80,7 @@ def sort_variables(
         n = 0
     else:
         n = _sample_count(views, lengths, vectors, file)
-    if not (options.select or marked):
+    if guessing:
         refuse_kernels(views, n, file)
     parts = [
         _view_part(name, view, n, views, file, options, scratch) for name, view in views.items()
@@ -101,37 +93,44 @@ def sort_variables(
     if parts and parts[0].settled:
         n = len(parts[0])
 
-    notes: list[str] = []
-    used = {*marked, *(k for k in found if k in views or f"{k}1" in views), *labels}
-    shared = Part("", str(file))
-    for name, columns in ({k: [v] for k, v in vectors.items()} | labels).items():
-        if name in labels and len(columns[0]) != n and n:
-            if name.startswith("label_") or len(labels) == 1:
-                raise InputError(
-                    f"{file}: {name} has {len(columns[0]):,} values for {n:,} samples. "
-                    "Correct it, leave it out with --exclude, or check --samples-in"
-                )
-            used.discard(name)
-        elif len(columns[0]) == n:
-            used.add(name)
-            _attach(shared, name, columns, options)
-    if options.id_column and shared.ids is None:
-        raise InputError(f"{file} has no vector {options.id_column!r} with an id for each sample")
-    for part in parts:
-        part.ids, part.id_name = shared.ids, shared.id_name
-        wanted = names.Kind(rf"((view_)?{re.escape(part.name.lower())}_)?(feature|gene|var)_?names")
-        for name, vector in vectors.items():
-            if name in wanted and part.matrix and len(vector) == part.matrix.shape[1]:
-                part.features = as_text(vector)
-                used.add(name)
-                shared.annotations.pop(name, None)
+    described, used = describe(
+        dict(zip(views, parts, strict=True)), labels, vectors, n, file, options
+    )
+    notes = []
     for name, mask in masks.items():
         if note := apply_mask(mask, parts, scratch):
             notes.append(f"{name} {note}")
             used.add(name)
-    if unused := [name for name in variables if name not in used]:
+    offered = _members({k: chosen.get(k) for k in variables})
+    if unused := [name for name in offered if name not in used and name not in views]:
         notes.append(f"variables left out: {listed(unused, 10)}; --select names the views")
-    return Contents(parts + [shared] * bool(shared.annotations), notes)
+    return Contents(parts + described, notes)
+
+
+def _set_aside(
+    views: dict, labels: dict[str, list[Array]], found: dict, file: File
+) -> dict[str, Array]:
+    """Moves the labelings among `views` to `labels`, and takes out the masks and returns them."""
+
+    def move_if_labels(name: str, column: Array) -> None:
+        # Beside named labels, only a copy of them is taken for labels.
+        if not labels or any(same_groups(column, c) for some in labels.values() for c in some):
+            labels[name] = [column]
+            del views[name]
+
+    _refuse_splits(views, file)
+    for name, view in list(views.items()):
+        if view.shape[1:] == (1,) and looks_like_labels(view[:, 0]):  # at the end of a cell
+            move_if_labels(name, view[:, 0])
+        elif len(view.shape) > 2 and name in names.MASK:  # one mask for each repeat
+            del views[name]
+    masks = find_masks(found, views)
+    for name in masks:
+        views.pop(name, None)
+    for name in [name for name in views if name in found and is_one_hot(views[name])][:1]:
+        if len(views) > 1:
+            move_if_labels(name, label_columns(views[name])[0])
+    return masks
 
 
 def _loaded(value: Any) -> Any:
@@ -203,7 +202,8 @@ def _labels(found: dict[str, Any], file: File, options: ReadOptions) -> dict[str
                 and len(set(columns[0][:1000].tolist())) == len(columns[0])
             ):
                 continue  # the names of the classes
-            if len(columns) <= 4 or sure or has_cell or leaf in names.LABEL:
+            few = len(columns) == 1 or (len(columns) <= 4 and all(map(looks_like_labels, columns)))
+            if few or sure or has_cell or leaf in names.LABEL:
                 labels[name] = columns
             else:
                 doubtful.append(name)
@@ -221,10 +221,7 @@ def _views(found: dict[str, Any], marked: list[str], file: File, options: ReadOp
     if options.select:
         every = found | _unpacked({name: found[name] for name in cells})
         usable = [k for k, v in every.items() if k in cells or _is_matrix(v) or _is_vector(v)]
-        for pattern in options.select:
-            if not any(names.matches(name, [pattern]) for name in usable):
-                raise InputError(f"{file} has no array {pattern!r}; it has {listed(usable, 20)}")
-        return {name: every[name] for name in usable if names.matches(name, options.select)}
+        return {name: every[name] for name in selected(usable, options.select, "array", file)}
     if marked:
         return {name: value for name, value in found.items() if name.startswith("view_")}
     cells = [name for name in cells if name not in names.MASK]
@@ -237,16 +234,21 @@ def _views(found: dict[str, Any], marked: list[str], file: File, options: ReadOp
     return {name: found[name] for name in cells or matrices}
 
 
-def _unpacked(views: dict[str, Any]) -> dict[str, Any]:
+def _members(variables: dict[str, Any]) -> dict[str, Any]:
+    """With the items of a cell X as X1, X2 and so on."""
     flat: dict[str, Any] = {}
-    for name, value in views.items():
+    for name, value in variables.items():
         if isinstance(value, list):
             flat |= {f"{name}{i}": item for i, item in enumerate(value, 1)}
         else:
             flat[name] = value
+    return flat
+
+
+def _unpacked(views: dict[str, Any]) -> dict[str, Any]:
     return {
         name: value[:, None] if _is_vector(value) else value
-        for name, value in flat.items()
+        for name, value in _members(views).items()
         if _is_matrix(value) or (_is_vector(value) and value.dtype.kind in "iufb")
     }
 
@@ -263,7 +265,7 @@ def _sample_count(
             f"{file}: no number of samples fits all of {listed(shapes, 8)}{against}. "
             "Name the views with --select, or leave variables out with --exclude"
         )
-    telling = {len(v) for k, v in vectors.items() if k in _ID_VARIABLE or looks_like_labels(v)}
+    telling = {len(v) for k, v in vectors.items() if k in ID_VARIABLE or looks_like_labels(v)}
     others = {len(v) for k, v in vectors.items() if not re.search("feat|gene|var|word", k.lower())}
     if labels or common & telling:
         common &= set(labels or telling)
@@ -303,14 +305,3 @@ def _view_part(
     if axes:
         part.reason, part.samples_in = reason, "columns" if axis else "rows"
     return part
-
-
-def _attach(shared: Part, name: str, columns: list[Array], options: ReadOptions) -> None:
-    leaf = name.rpartition("/")[2]
-    by_name = leaf in _ID_VARIABLE and shared.ids is None and not options.no_ids
-    if name == options.id_column or (by_name and not options.id_column):
-        shared.ids, shared.id_name = as_text(columns[0]), name
-        return
-    for number, column in enumerate(columns, 1):
-        key = name.removeprefix("label_") + (f"_{number}" if len(columns) > 1 else "")
-        shared.annotations[key] = as_annotation(column)

@@ -9,12 +9,10 @@ import zarr
 
 from mvmc_dask import store
 from mvmc_dask.arrays import Block
-from mvmc_dask.errors import InputError
 from mvmc_dask.readers import anndata_files, labelled
 from mvmc_dask.readers.contents import Contents, Part, as_annotation, as_text
-from mvmc_dask.readers.files import File
+from mvmc_dask.readers.files import File, check_chunks
 from mvmc_dask.readers.matrix import Matrix, Scratch
-from mvmc_dask.readers.names import matches
 from mvmc_dask.readers.options import ReadOptions
 from mvmc_dask.readers.variables import sort_variables
 
@@ -34,8 +32,8 @@ def read(file: File, options: ReadOptions, scratch: Scratch) -> Contents:
             arrays = {name: node for name, node in members if isinstance(node, zarr.Array)}
         for name, array in arrays.items():
             file.check_shape(name, array.shape)
-            if not matches(name, options.exclude) and matches(name, options.select or ["*"]):
-                _check_chunks(name, array, file, options)
+            if array.ndim > 1 and options.wants(name):
+                check_chunks(array, file, options)
         if isinstance(root, zarr.Array) or not all(map(_has_dimension_names, arrays.values())):
             return sort_variables(arrays, file, options, scratch)
         dataset = xr.open_dataset(file.url, engine="zarr", consolidated=False, **labelled.UNDECODED)
@@ -45,17 +43,6 @@ def read(file: File, options: ReadOptions, scratch: Scratch) -> Contents:
 def _has_dimension_names(array: Any) -> bool:
     named = getattr(array.metadata, "dimension_names", None) or "_ARRAY_DIMENSIONS" in array.attrs
     return bool(named) or not array.ndim
-
-
-def _check_chunks(name: str, array: Any, file: File, options: ReadOptions) -> None:
-    """Once copied into a store, a lost chunk could no longer be told from real values."""
-    checked = array.ndim > 1 and not options.allow_empty_chunks
-    if checked and (absent := array.nchunks - array.nchunks_initialized):
-        raise InputError(
-            f"{file}: {name} lacks {absent:,} of its {array.nchunks:,} chunks. If they were "
-            f"lost, copy it again. If they held only the fill value {array.fill_value}, which "
-            "Zarr leaves out, give --allow-empty-chunks"
-        )
 
 
 def _read_store(file: File, options: ReadOptions) -> Contents:
@@ -68,7 +55,7 @@ def _read_store(file: File, options: ReadOptions) -> Contents:
     entries = store.describe_store(file.url)["views"]
     found = Contents()
     for name, view in dataset.data_vars.items():
-        if matches(str(name), options.select or ["*"]) and not matches(str(name), options.exclude):
+        if options.wants(str(name)):
 
             def blocks(lazy: Any = view.data) -> Iterator[Block]:
                 return (b.compute(scheduler="synchronous") for b in lazy.to_delayed().ravel())
@@ -76,7 +63,8 @@ def _read_store(file: File, options: ReadOptions) -> Contents:
             shape = (view.shape[0], view.shape[1])
             matrix = Matrix(shape, view.dtype, blocks, entries[name].get("n_entries"))
             features = as_text(loaded(f"{name}_feature")) if view.dims[1] in view.coords else None
-            found.parts.append(Part(str(name), f"{file}: {name}", matrix, ids, features))
+            where = f"{file}: {name}"
+            found.parts.append(Part(str(name), where, matrix, ids, features, id_name="sample"))
     if columns := {name: as_annotation(loaded(name)) for name in store.annotations(dataset)}:
         found.parts.append(Part("", str(file), ids=ids, annotations=columns))
     return found

@@ -167,3 +167,51 @@ def test_an_ambiguous_layout_names_the_option(read, tables):
 def test_tables_with_one_header_and_different_lengths_are_not_turned(read):
     with pytest.raises(InputError, match=r"has 9 samples .* has 20"):
         read(A.to_csv(index=False), A[:9].to_csv(index=False))
+
+
+@pytest.mark.parametrize("join", ["inner", "outer"])
+def test_row_numbers_from_0_and_from_1_are_never_joined_as_ids(read, join):
+    got = read(A.reset_index(drop=True), B.set_axis(np.arange(1, 21)), join=join)
+    assert_array_equal(got.views["b"], B)
+
+
+def test_row_numbers_are_matched_with_real_ids_only_on_request(read, tmp_path):
+    ours = A.set_axis(pd.Index(np.arange(1, 21), name="id"))
+    numbered = B.reset_index(drop=True)
+    with pytest.raises(InputError, match="only numbers its rows"):
+        read(ours, annotations=numbered)
+    with pytest.raises(InputError, match="id-column=column1"):
+        read(ours, numbered, join="inner")
+    assert_array_equal(read(ours, numbered, join="position").views["b"], B)
+    named = {"path": tmp_path / "b.csv", "id_column": "column1"}
+    assert_array_equal(load(tmp_path, tmp_path / "a.csv", named, join="inner").views["b"], B[1:])
+
+
+@pytest.mark.parametrize("rows", [(3, 12), (0, 19)])
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_empty_rows_cannot_shift_views_without_ids(tmp_path, suffix, rows):
+    paths = [tmp_path / f"{name}.{suffix}" for name in "ab"]
+    for path, table, row in zip(paths, (A, B), rows, strict=True):
+        gappy = table.drop(IDS[row]).reindex(IDS)
+        (gappy.to_csv if suffix == "csv" else gappy.to_excel)(path, index=False)
+    with pytest.raises(InputError, match="whether they are missing samples"):
+        load(tmp_path, *paths)
+
+
+def test_an_empty_row_as_a_spacer_is_skipped(read):
+    spaced = A.reindex([*IDS[:5], "", *IDS[5:]]).to_csv(index=False)
+    assert_array_equal(read(spaced, B.to_csv(index=False)).views["a"], A)
+
+
+def test_ids_that_pandas_wrote_as_floats_match(read):
+    ids = pd.Index(np.arange(100, 120), name="id")
+    got = read(A.set_axis(ids), B.set_axis(ids.astype(float))[::-1])
+    assert_array_equal(got.views["b"], B)
+
+
+def test_a_sample_named_like_a_label_is_not_dropped_from_a_turned_table(read):
+    genes = [f"ENSG{i:011}" for i in range(20)]
+    counts = pd.DataFrame(abs(numbers(20, 4)).astype(int), genes, ["Y1", "Y2", "O1", "O2"])
+    with pytest.raises(InputError, match="'Y1', 'Y2' may be samples"):
+        read(counts)
+    assert read(counts, feature_columns="Y*").ids == list(counts)

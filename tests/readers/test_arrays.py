@@ -178,3 +178,46 @@ def test_rearranging_through_the_disk_agrees_with_numpy(n, d, sparse, seed):
     with matrix.Scratch() as scratch:
         assert_array_equal(whole(matrix.transposed(source, scratch)), values.T)
         assert_array_equal(whole(matrix.taken(source, rows, scratch)), expected)
+
+
+@pytest.mark.parametrize(("view", "ids"), [("{}/X", "{}/ids"), ("{}", "{}_sample_ids")])
+def test_views_with_their_own_ids_are_joined_by_them(tmp_path, view, ids):
+    values, names = numbers(12, 3), [f"s{i}" for i in range(12)]
+    with h5py.File(path := tmp_path / "t.h5", "w") as file:
+        for name, step in (("a", 1), ("b", -1)):
+            file[view.format(name)], file[ids.format(name)] = values[::step], names[::step]
+        file["b/label" if "/" in view else "b_label"] = np.arange(12)[::-1] // 6
+    got = load(tmp_path, path)
+    assert got.ids == names
+    assert_array_equal(list(got.views.values()), [values, values])
+    assert list(got.annotations.values()) == [[0] * 6 + [1] * 6]
+
+
+def test_hdf5_that_was_not_written_to_its_end(tmp_path):
+    with h5py.File(path := tmp_path / "t.h5", "w") as file:
+        file.create_dataset("x", (30, 4), "f4", chunks=(10, 4))[:10] = 1
+    with pytest.raises(InputError, match="x lacks 2 of its 3 chunks"):
+        load(tmp_path, path)
+
+
+def test_netcdf_labels_and_values_that_were_never_written(tmp_path):
+    values = numbers(12, 3).astype(np.float32)
+    values[2, 1] = 9.969209968386869e36
+    one_hot = np.eye(2)[np.arange(12) % 2]
+    dataset = xr.Dataset({"x": (("sample", "f"), values), "label": (("sample", "k"), one_hot)})
+    dataset.to_netcdf(
+        path := tmp_path / "t.nc", engine="scipy", encoding={"x": {"_FillValue": None}}
+    )
+    got = load(tmp_path, path)
+    assert (list(got.views), got.annotations) == (["x"], {"label": [0, 1] * 6})
+    assert np.argwhere(np.isnan(got.values)).tolist() == [[2, 1]]
+
+
+def test_stacked_files_pair_their_views_by_name(tmp_path):
+    a, b = numbers(12, 3), numbers(12, 3, seed=1)
+    np.savez(tmp_path / "part1.npz", view_a=a[:6], view_b=b[:6])
+    np.savez(tmp_path / "part2.npz", view_b=b[6:], view_a=a[6:])
+    assert_array_equal(load(tmp_path, f"v={tmp_path}/part*").views["v_a"], a)
+    np.savez(tmp_path / "part2.npz", view_a=a[6:], view_c=b[6:])
+    with pytest.raises(InputError, match="cannot be stacked"):
+        load(tmp_path, f"v={tmp_path}/part*")

@@ -165,7 +165,7 @@ def test_a_doubtful_column_is_asked_about_or_pointed_out(tmp_path):
     with pytest.raises(InputError, match="--id-column animal or --feature-columns animal"):
         read(tmp_path, frame.to_csv())
     assert (
-        "'quality' is a feature with few"
+        "features with few values: 'quality'"
         in read(tmp_path, FRAME.assign(quality=LABELS).to_csv()).text
     )
 
@@ -202,3 +202,43 @@ def test_text_columns_split_and_encode(tmp_path):
     assert_array_equal(got.views["rna"], X[:, :2])
     assert_array_equal(got.views["rest"][:3, 1:], [[0, 1, 0], [0, 0, 1], [1, 0, 0]])
     assert "left out: 'other'" in got.text
+
+
+@pytest.mark.parametrize("beside", ["an index", "text"])
+def test_possible_ids_are_asked_about_in_the_first_numeric_column(tmp_path, beside):
+    table = FRAME.reset_index(drop=True)
+    table.insert(0, "animal", np.arange(30) * 7 + 100)
+    if beside == "text":
+        table.insert(0, "sex", ["m", "f"] * 15)
+    with pytest.raises(InputError, match="--id-column animal"):
+        read(tmp_path, table.to_csv(index=beside == "an index"))
+
+
+def test_numbers_with_leading_zeros_are_ids_in_any_column(tmp_path):
+    got = read(tmp_path, FRAME.assign(mouse=IDS).to_csv(index=False))
+    assert (got.ids, got.shapes) == (IDS, [(30, 4)])
+
+
+def test_column_names_of_two_levels_add_no_sample(tmp_path):
+    table = FRAME.set_axis(pd.MultiIndex.from_product([["rna", "protein"], ["a", "b"]]), axis=1)
+    got = read(tmp_path, table.to_csv())
+    assert got.ids == IDS
+    assert_array_equal(got.values, X)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (with_line(2, lambda _: "000,failed,failed,failed,failed"), "line 2, column 2"),
+        (with_line(1, lambda line: line.removesuffix(",dose")), "the header has 4 names"),
+        (pd.DataFrame(abs(X[:, :3]).astype(int)).to_csv(index=False), "--header or --no-header"),
+    ],
+    ids=["a first sample of text", "a lost column name", "0,1,2 above integers"],
+)
+def test_the_top_of_a_table_loses_and_gains_nothing(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+def test_a_mistyped_exclusion_is_pointed_out(tmp_path):
+    assert "no column matches --exclude dosis" in read(tmp_path, CLEAN, exclude="dosis").text

@@ -74,3 +74,19 @@ def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "openpyxl", None)
     with pytest.raises(InputError, match=r'pip install "\.\[excel\]"'):
         load(tmp_path, tmp_path / "t.xlsx")
+
+
+def test_a_formula_that_was_never_computed_is_not_a_gap(tmp_path):
+    FRAME.assign(d="=B2*2").to_excel(path := tmp_path / "t.xlsx")
+    with pytest.raises(InputError, match="cell E2: the formula was never computed"):
+        load(tmp_path, path)
+
+
+def test_parquet_keeps_partition_values_and_typed_labels(tmp_path):
+    labels = {"site": ["a b", "c/d", None] * 8, "grade": pd.Categorical([1, 2] * 12)}
+    table = FRAME.assign(**labels, outcome=[True, False] * 12)
+    table.to_parquet(path := tmp_path / "t", partition_cols=["site"])
+    got = load(tmp_path, path)
+    assert got.features == {"t": list("abc")}
+    sites = dict(zip(got.ids, got.annotations["site"], strict=True))
+    assert sites == table["site"].fillna("").to_dict()

@@ -154,3 +154,17 @@ def test_a_file_that_is_cut_short(tmp_path, save):
     path.write_bytes(path.read_bytes()[:3000])
     with pytest.raises(InputError, match=r"data\.mat cannot be read: it is damaged"):
         load(tmp_path, path)
+
+
+def test_items_of_a_cell_that_are_left_out_are_listed(read):
+    got = read({"X": [A, B, A, "notes"], "Y": Y}, exclude="X3")
+    assert list(got.views) == ["X1", "X2"]
+    assert "left out: 'X3', 'X4'" in got.text
+
+
+def test_labels_are_told_from_views_of_integers(read):
+    one_hot = np.eye(3)[np.arange(30) % 3]
+    assert list(read({"X1": A, "X2": B, "L": one_hot, "gt": Y}).views) == ["X1", "X2"]
+    assert list(read({"X": [A, np.arange(30.0)[:, None] % 2], "gt": Y}).views) == ["X1", "X2"]
+    with pytest.raises(InputError, match="Y may be a view"):
+        read({"X": A, "Y": B[:, :3].round()})

@@ -120,3 +120,28 @@ def test_loom(tmp_path):
     got = load(tmp_path, path)
     assert got.ids == CELLS
     assert_array_equal(got.values, X)
+
+
+@pytest.mark.parametrize(("kind", "array"), [(sp.csr_matrix, "X/data"), (np.array, "X")])
+def test_a_lost_chunk_of_anndata_in_zarr(tmp_path, kind, array):
+    cells(kind).write_zarr(path := tmp_path / "rna.zarr")
+    next(f for f in (path / array).rglob("0*") if f.is_file()).unlink()
+    with pytest.raises(InputError, match=f"{array} lacks"):
+        load(tmp_path, path)
+
+
+def test_h5ad_with_feature_types_and_repeated_names(tmp_path):
+    data = anndata.AnnData(X, pd.DataFrame(index=["cell"] * 20))
+    data.var["feature_types"] = ["Gene Expression"] * 4 + ["Antibody Capture"] * 2
+    data.write_h5ad(path := tmp_path / "both.h5ad")
+    got = load(tmp_path, path, no_ids=True)
+    assert (list(got.views), got.ids) == (["gene_expression", "antibody_capture"], None)
+    assert_array_equal(got.views["antibody_capture"], X[:, 4:])
+
+
+def test_a_glob_takes_a_tenx_matrix_and_its_companions_as_one(tmp_path):
+    scipy.io.mmwrite(tmp_path / "GSM1_matrix.mtx", sp.coo_array(X.T))
+    (tmp_path / "GSM1_barcodes.tsv").write_text("\n".join(CELLS))
+    (tmp_path / "GSM1_genes.tsv").write_text("".join(f"E{i}\tG{i}\n" for i in range(6)))
+    got = load(tmp_path, tmp_path / "GSM1_*")
+    assert (list(got.views), got.ids) == (["GSM1"], CELLS)
