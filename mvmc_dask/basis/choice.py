@@ -90,8 +90,9 @@ def _probe(sample: Block) -> Array:
 def _median_skewness(rows: Array) -> float:
     counts = np.maximum((~np.isnan(rows)).sum(axis=0), 1)
     centred = np.nan_to_num(rows - np.nansum(rows, axis=0) / counts)
+    centred /= np.abs(centred).max() or 1
     squares = centred**2
     variance = squares.sum(axis=0) / counts
-    varying = variance > 0
+    varying = variance > 1e-100
     third = (squares * centred).sum(axis=0) / counts
     return float(np.median(third[varying] / variance[varying] ** 1.5)) if varying.any() else 0.0

@@ -10,6 +10,10 @@ from mvmc_dask.basis.choice import Choice
 from mvmc_dask.basis.rows import SLAB_VALUES, as_sparse, dense, lacking, slabs, zeros_per_row
 
 QUANTILE_ROWS = 2048
+MIN_MARKED_ROWS = 5
+MAX_MARKER_SHARE = 0.15
+MARKER_REACH = 4.0
+LARGEST = np.finfo(np.float64).max
 ROUNDING = 1e-13  # of a feature's size: a smaller spread is no variation
 
 
@@ -72,11 +76,16 @@ def fit_scaling(sample: Block, choice: Choice) -> tuple[Scaling, float]:
     if choice["method"] == "tfidf" or too_large:
         return _fit_sparse(as_sparse(sample), choice), 0.0
     step = max(1, 8 * SLAB_VALUES // n_rows)
-    parts = [
-        _describe(_transformed(dense(sample[:, start : start + step]), choice), choice["clip"])
-        for start in range(0, n_features, step)
-    ]
-    low, high, centre, spread, clipped = np.concatenate(parts, axis=1)
+    parts = [slice(start, start + step) for start in range(0, n_features, step)]
+
+    def columns(part: slice) -> Array:
+        return _transformed(dense(sample[:, part]), choice)
+
+    low, high = np.full((2, n_features), [[-LARGEST], [LARGEST]])
+    if choice["clip"]:
+        low, high = _bounds(*np.hstack([_tails(columns(part)) for part in parts]))
+    described = [_describe(columns(part), low[part], high[part]) for part in parts]
+    centre, spread, clipped = np.hstack(described)
     factor = _factors(spread, choice["method"])
     return Scaling(choice, False, low, high, centre, factor), float(clipped.mean())
 
@@ -87,19 +96,28 @@ def _transformed(rows: Array, choice: Choice) -> Array:
     return rows
 
 
-def _describe(columns: Array, clip: bool) -> Array:
-    """Each column's clipping bounds, mean, standard deviation and clipped share."""
-    largest = np.finfo(np.float64).max
-    low, high = np.full((2, columns.shape[1]), [[-largest], [largest]])
-    if clip:
-        ordered = np.sort(columns[:: -(-len(columns) // QUANTILE_ROWS)].T, axis=1)
-        last = np.maximum((~np.isnan(ordered)).sum(axis=1) - 1, 0)
-        tail = np.rint(0.05 * last).astype(int)
-        each = np.arange(len(ordered))
-        bottom, top = ordered[each, tail], ordered[each, last - tail]
-        reach = top - bottom
-        low = np.where(reach > 0, bottom - reach, low)
-        high = np.where(reach > 0, top + reach, high)
+def _tails(columns: Array) -> Array:
+    """Each column's 5% and 95% quantiles, and whether a group of values lies far beyond them."""
+    ordered = np.sort(columns[:: -(-len(columns) // QUANTILE_ROWS)].T, axis=1)
+    last = np.maximum((~np.isnan(ordered)).sum(axis=1) - 1, 0)
+    tail, each = np.rint(0.05 * last).astype(int), np.arange(len(ordered))
+    bottom, top = ordered[each, tail], ordered[each, last - tail]
+    excess = np.abs(columns - (bottom + top) / 2)
+    far, very_far = ((excess > times * (top - bottom)).sum(axis=0) for times in (1.5, 2.0))
+    return np.array([bottom, top, very_far >= np.maximum(MIN_MARKED_ROWS, 0.8 * far)])
+
+
+def _bounds(bottom: Array, top: Array, detached: Array) -> tuple[Array, Array]:
+    """Dirt strikes many features. Far groups in only a few may mark a rare cluster."""
+    reach = top - bottom
+    marks = (detached > 0) & (reach > 0)
+    if marks.mean() <= MAX_MARKER_SHARE:
+        reach[marks] *= MARKER_REACH
+    return np.where(reach > 0, bottom - reach, -LARGEST), np.where(reach > 0, top + reach, LARGEST)
+
+
+def _describe(columns: Array, low: Array, high: Array) -> Array:
+    """Each column's mean and standard deviation once clipped, and its clipped share."""
     clipped = ((columns < low) | (columns > high)).mean(axis=0)
     np.clip(columns, low, high, out=columns)
     gaps = np.isnan(columns)
@@ -112,7 +130,7 @@ def _describe(columns: Array, clip: bool) -> Array:
     columns[gaps] = 0
     spread = np.sqrt(np.einsum("ij,ij->j", columns, columns) / counts)
     spread[spread < ROUNDING] = 0
-    return np.array([low, high, mean * size, spread * size, clipped])
+    return np.array([mean * size, spread * size, clipped])
 
 
 def _factors(spread: Array, method: str) -> Array:

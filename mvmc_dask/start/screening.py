@@ -1,6 +1,7 @@
 """Which views take part: not the constant ones, pure noise, or copies of another."""
 
 import numpy as np
+from scipy.stats import normaltest
 
 from mvmc_dask.arrays import Array
 from mvmc_dask.basis import ViewBasis
@@ -9,7 +10,8 @@ from mvmc_dask.errors import InputError
 
 SCREEN_ROWS = 4096
 CHANCE_MARGIN = 1.1
-SHAPE_LIMIT = 25.0  # for the Jarque-Bera statistic, which is about χ² with 2 degrees of freedom
+SHAPE_LIMIT = 30.0  # for D'Agostino's statistic, which is about χ² with 2 degrees of freedom
+MIN_SHAPE_ROWS = 20
 LINKED_SCORES = 8
 COPY_RESIDUE = 1e-6
 
@@ -75,10 +77,8 @@ def _is_shapeless(basis: ViewBasis, scores: Array) -> bool:
         return False
     if basis.scaling.sparse:  # its scores have long tails even then
         return True
-    rows = whitened(scores[present(scores)])
-    squares = rows * rows
-    skewness, kurtosis = (squares * rows).mean(axis=0), (squares * squares).mean(axis=0) - 3
-    return bool(np.max(len(rows) * (skewness**2 + kurtosis**2 / 4) / 6) < SHAPE_LIMIT)
+    rows = scores[present(scores)]
+    return len(rows) >= MIN_SHAPE_ROWS and bool(np.all(normaltest(rows).statistic < SHAPE_LIMIT))
 
 
 def _are_linked(view: Array, other: Array) -> bool:

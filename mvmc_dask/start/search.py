@@ -22,7 +22,9 @@ MIN_RUNS, MAX_RUNS = 2, 16
 AGREEING_RUNS = 3
 SAME_MERIT = 1e-3
 # Work is counted, never timed, so that a seed gives the same answer on any machine.
-WORK = 6e6
+USUAL_WORK = 8.4e7  # about a second
+MAX_RUN_WORK = 5e8
+SOLVE_SPEED = 300
 CLUSTER_OVERHEAD = 10_000  # what a cluster costs a move whatever the rows, in table cells
 
 
@@ -42,11 +44,12 @@ class Pool:
     def clusterings(self, place: int = 0) -> Clusterings:
         return Clusterings(self.problem, self.members[place][1].astype(np.intp))
 
-    def improve(self, moves: Iterable[Move], parents: int, rng: np.random.Generator) -> None:
+    def improve(
+        self, moves: Iterable[Move], total: int, parents: int, rng: np.random.Generator
+    ) -> None:
         """Try moves on the best few candidates, and toward the end on the best alone."""
         h = len(self.problem.counts)
         pressures = [self.problem.aversion * each for each in PRESSURES]
-        total = MOVES_PER_CLUSTERING * h
         for done, move in enumerate(islice(cycle(moves), total)):
             eligible = min(len(self.members), 1 + parents * (total - done) // total)
             found = self.clusterings(int(rng.integers(eligible)))
@@ -60,22 +63,27 @@ class Pool:
 
 def search(problem: Problem, views: list[Array], rng: np.random.Generator) -> Clusterings:
     """The clusterings of the highest merit found. It stops early when runs agree."""
+    n_runs, n_guesses, n_moves = _effort(problem)
     guesses = first_guesses(problem, views, rng)
     winners: list[tuple[float, Array]] = []
-    for _ in range(_affordable_runs(problem)):
+    for _ in range(n_runs):
         pool = Pool(problem)
-        for labels in islice(guesses, GUESSES):
+        for labels in islice(guesses, n_guesses):
             pool.add(Clusterings(problem, labels).refine(ROUNDS))
-        pool.improve(MOVES, PARENTS, rng)
+        pool.improve(MOVES, n_moves, PARENTS, rng)
         winners = sorted([*winners, pool.members[0]], key=lambda winner: -winner[0])
         if sum(merit > winners[0][0] - SAME_MERIT for merit, _ in winners) >= AGREEING_RUNS:
             return Pool(problem, winners).clusterings()
     final = Pool(problem, winners)
-    final.improve((cross, cross, regroup, cross, halve), len(winners), rng)
+    final.improve((cross, cross, regroup, cross, halve), n_moves, len(winners), rng)
     return final.clusterings()
 
 
-def _affordable_runs(problem: Problem) -> int:
-    n_rows, width = problem.rows.shape
-    step = CLUSTER_OVERHEAD * (max(problem.counts) + 2) + n_rows * (width + len(problem.owners))
-    return int(np.clip(WORK / (step * len(problem.counts) ** 2), MIN_RUNS, MAX_RUNS))
+def _effort(problem: Problem) -> tuple[int, int, int]:
+    """The runs, and the guesses and moves of each, that the problem's size allows."""
+    (n_rows, width), n_effects, h = problem.rows.shape, len(problem.owners), len(problem.counts)
+    step = CLUSTER_OVERHEAD * (max(problem.counts) + 2) + n_rows * (width + n_effects)
+    move = h * (step + n_effects**3 / SOLVE_SPEED)
+    n_moves = int(np.clip(MAX_RUN_WORK / move, len(MOVES), MOVES_PER_CLUSTERING * h))
+    n_runs = int(np.clip(USUAL_WORK / (move * n_moves), MIN_RUNS, MAX_RUNS))
+    return n_runs, GUESSES if n_moves >= MOVES_PER_CLUSTERING * h else GUESSES // 2, n_moves

@@ -121,12 +121,11 @@ def moons_in_one_view(seed: int) -> Case:
 
 
 def rare_cluster(seed: int, n_rows: int = 20_000, markers: int = 0) -> Case:
-    """Cluster 4 of "a" holds 0.3% of the rows. With `markers`, only that many features show it."""
+    """Cluster 4 of "a" holds 0.3% of the rows. With `markers`, so many features part it from 0."""
     rng = np.random.default_rng(seed)
     truth = _labels(rng, n_rows)
     rare = rng.permutation(n_rows) < 0.003 * n_rows
-    if not markers:
-        truth["a"][rare] = 4
+    truth["a"][rare] = 0 if markers else 4
     views, _ = _placed(rng, truth, rng.standard_normal)
     truth["a"][rare] = 4
     views["first"][rare, :markers] += 30
