@@ -7,7 +7,7 @@ import ssl
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,12 +24,11 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def connect(settings: ClusterSettings | None = None) -> Iterator["Client | None"]:
+def connect(settings: ClusterSettings) -> Iterator["Client | None"]:
     """Make the cluster current, and yield its client; None stands for threads.
 
     What this starts, it stops. A running scheduler or a caller's own client is left running.
     """
-    settings = settings or ClusterSettings()
     if not (settings.remote or settings.workers):
         yield current_client()
         return
@@ -73,12 +72,16 @@ def _quiet_dask() -> Iterator[None]:
 
 def _join(settings: ClusterSettings) -> "Client":
     from distributed import Client
+    from distributed.utils import LoopRunner
 
     address = settings.scheduler or _address_in(str(settings.scheduler_file), settings.timeout)
     security = _security(settings)
     try:
-        with ThreadPoolExecutor(1) as pool:  # the caller's thread may have an event loop
-            pool.submit(asyncio.run, _greet(address, security, settings.timeout)).result()
+        with ExitStack() as stack:
+            runner = LoopRunner()  # the caller's thread may have an event loop of its own
+            runner.start()
+            stack.callback(runner.stop)
+            runner.run_sync(_greet, address, security, settings.timeout)
         return Client(address, security=security, timeout=settings.timeout)
     except (ValueError, TypeError) as error:
         raise InputError(

@@ -11,7 +11,7 @@ from typing import Any
 
 import dask
 import psutil
-from distributed import LocalCluster
+from distributed import LocalCluster, Security
 
 from mvmc_dask.clusters.settings import ClusterSettings
 from mvmc_dask.errors import InputError
@@ -85,6 +85,20 @@ def slurm_options(settings: ClusterSettings) -> dict[str, Any]:
     }
 
 
+def _new_keys(folder: Path) -> Security:
+    """One certificate for all roles, in files that last exactly as long as the folder."""
+    fresh = Security.temporary()
+    cert, key = folder / "cert.pem", folder / "key.pem"
+    cert.write_text(fresh.tls_worker_cert)
+    key.write_text(fresh.tls_worker_key)
+    files = {
+        f"tls_{role}_{part}": str(path)
+        for role in ("client", "scheduler", "worker")
+        for part, path in [("cert", cert), ("key", key)]
+    }
+    return Security(require_encryption=True, tls_ca_file=str(cert), **files)
+
+
 @contextmanager
 def slurm_cluster(settings: ClusterSettings) -> Iterator[Any]:
     """The nodes are shared with other users, so all traffic is under TLS with keys of this run."""
@@ -104,8 +118,7 @@ def slurm_cluster(settings: ClusterSettings) -> Iterator[Any]:
         # SLURM starts the workers in this folder, so they can read their keys from it.
         tempfile.TemporaryDirectory(prefix=".mvmc-keys-", dir=Path.cwd()) as keys,
         SLURMCluster(
-            security=True,
-            shared_temp_directory=keys,
+            security=_new_keys(Path(keys)),
             scheduler_options={"dashboard": False, "dashboard_address": _PRIVATE_HTTP},
             **slurm_options(settings),
         ) as cluster,

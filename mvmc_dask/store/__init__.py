@@ -13,7 +13,7 @@ from mvmc_dask.store.locations import (
     is_local,
     redact,
 )
-from mvmc_dask.store.locks import locked
+from mvmc_dask.store.locks import acquire_lock, locked
 from mvmc_dask.store.publish import Version, check_target, list_versions, publishing, restore
 from mvmc_dask.store.stores import describe_store, write_store, write_views
 from mvmc_dask.store.views import open_views
@@ -26,6 +26,7 @@ __all__ = [
     "Version",
     "ViewWriter",
     "absolute_url",
+    "acquire_lock",
     "annotations",
     "as_text",
     "check_name",

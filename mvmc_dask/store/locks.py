@@ -159,7 +159,8 @@ def _died_here(claim: bytes) -> bool:
         return True
 
 
-def _acquire(url: str) -> _FileLock | _Lease:
+def acquire_lock(url: str) -> _FileLock | _Lease:
+    """Take the lock of `url` until its `release()`, or raise BusyError."""
     if not is_local(url) or sys.platform == "win32":
         try:
             return _Lease(url)
@@ -191,7 +192,7 @@ def locked(path: Location) -> Iterator[None]:
     if key in _held:
         yield
         return
-    _held[key] = _acquire(url)
+    _held[key] = acquire_lock(url)
     try:
         History(url).tidy()  # here, since a rerun may find nothing new to publish
         yield

@@ -78,7 +78,7 @@ def _from_arrays(arrays: dict[str, Any], block_bytes: int) -> xr.Dataset:
             view = arrays[name] = view.to_frame()
         if isinstance(view, pd.DataFrame):
             indexes[name] = view.index.to_flat_index()
-            if not isinstance(view.columns, pd.RangeIndex):
+            if not view.columns.equals(pd.RangeIndex(view.shape[1])):
                 features[name] = as_text(view.columns.to_flat_index())
         elif isinstance(view, xr.DataArray):
             check_view(name, view.shape, view.dtype)
@@ -152,6 +152,12 @@ def _from_dataset(dataset: xr.Dataset, block_bytes: int) -> xr.Dataset:
         )
     if any(not isinstance(name, str) for name in dataset.data_vars):
         dataset = dataset.rename({name: str(name) for name in dataset.data_vars})
+    if absent := [name for name in dataset.attrs.get("mvmc_views", []) if name not in dataset]:
+        log.warning(
+            "The Dataset lacks its store's views %s. xarray.open_zarr skips sparse views; "
+            "open_views(path) reads them.",
+            absent,
+        )
     views, feature_dims = {}, {}
     for name in _view_names(dataset, "The Dataset"):
         variable = dataset.variables[name]

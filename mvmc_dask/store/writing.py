@@ -63,9 +63,7 @@ def as_text(values: Any) -> Array:
     flat = values.ravel()
     if flat.dtype.kind in "TU" or pd.api.types.infer_dtype(flat, skipna=False) == "string":
         return values.astype(object, copy=False)
-    items = pd.Index(
-        flat, dtype=flat.dtype if flat.dtype.kind in "Mm" else object, tupleize_cols=False
-    )
+    items = pd.Index(flat, dtype=None if flat.dtype.kind in "Mm" else object, tupleize_cols=False)
     items = items.astype(str).where(items.notna()) if flat.dtype.kind in "Mm" else items
     text = [
         "" if missing else item.decode(errors="replace") if isinstance(item, bytes) else str(item)

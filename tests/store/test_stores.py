@@ -102,6 +102,11 @@ def test_only_an_untouched_dataset_names_its_source(store):
         assert "source" not in open_views(edited).encoding
 
 
+def test_a_sparse_view_that_xarray_skipped_is_pointed_out(store, caplog):
+    assert list(open_views(xr.open_zarr(store))) == ["z ü"]
+    assert "lacks its store's views ['words']" in caplog.text
+
+
 def test_a_store_can_be_rewritten_from_itself(store):
     write_store(open_views(store).isel(sample=slice(5, 30)), store)
     assert_array_equal(open_views(store)["z ü"], DENSE[5:30])
