@@ -143,7 +143,10 @@ def assign_roles(
             roles.features.remove(j)
             labels.append(j)
     few = [j for j in guessed if j not in labels and columns[j].few_values]
-    if few and 2 * len(few) <= len(roles.features):
+    rare = 2 * len(few) <= len(roles.features)
+    if len(guessed) > 200:  # amid many counts, only a column at either end stands out
+        few = [j for j in few if j in (guessed[0], guessed[-1])]
+    if few and rare:
         roles.notes.append(
             f"features with few values: {listed(shown[j] for j in few)}; "
             "if one is a label, give --annotation-columns"

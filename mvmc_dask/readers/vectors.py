@@ -49,7 +49,8 @@ def describe(
         for name, columns in fitting.items()
     }
     for name, part in (views | described).items():
-        if prefixes := [prefix for prefix in ids if _is_under(name, prefix)]:
+        prefixes = [prefix for prefix in ids if _is_under(name, prefix)]
+        if prefixes and len(part) == n:
             part.id_name, part.ids = ids[max(prefixes, key=len)]
     return list(described.values()), used
 

@@ -221,3 +221,10 @@ def test_stacked_files_pair_their_views_by_name(tmp_path):
     np.savez(tmp_path / "part2.npz", view_a=a[6:], view_c=b[6:])
     with pytest.raises(InputError, match="cannot be stacked"):
         load(tmp_path, f"v={tmp_path}/part*")
+
+
+def test_ids_are_not_given_to_a_view_of_another_length(tmp_path):
+    ids = [f"s{i}" for i in range(12)]
+    np.savez(path := tmp_path / "t.npz", view_a=numbers(12, 3), view_b=numbers(14, 3), ids=ids)
+    with pytest.raises(InputError, match="view_b has none"):
+        load(tmp_path, path)

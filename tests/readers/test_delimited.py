@@ -242,3 +242,9 @@ def test_the_top_of_a_table_loses_and_gains_nothing(tmp_path, text, message):
 
 def test_a_mistyped_exclusion_is_pointed_out(tmp_path):
     assert "no column matches --exclude dosis" in read(tmp_path, CLEAN, exclude="dosis").text
+
+
+def test_amid_many_counts_only_an_outer_column_is_pointed_out(tmp_path):
+    counts = pd.DataFrame(abs(numbers(30, 210)).astype(int), FRAME.index).add_prefix("g")
+    text = read(tmp_path, counts.assign(g100=LABELS, grade=LABELS).to_csv()).text
+    assert "few values: 'grade';" in text
