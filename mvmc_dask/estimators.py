@@ -75,9 +75,9 @@ class MultiViewEstimator(BaseEstimator):
         `views` is a store's path or URL, an xarray Dataset, or a dict or list of samples × features
         arrays. `y` is ignored. `given` holds labelings or covariates that the clusterings should
         differ from, or names annotations. `reuse` is an earlier fit or result; its basis and graph
-        are used if only `lambda1`, `lambda2`, `commonality`, `max_iter` or `tol` differ.
+        are used if the data, and the parameters that shape those two, are the same.
         """
-        earlier = reuse.result_ if isinstance(reuse, MultiViewEstimator) else reuse
+        earlier = getattr(reuse, "result_", reuse)
         if not isinstance(earlier, Result | None):
             raise InputError(f"reuse must be a fitted model or a Result, not {reuse!r}.")
         parameters = self.get_params()
@@ -87,8 +87,8 @@ class MultiViewEstimator(BaseEstimator):
         return self
 
     def plan(self, views: Any, *, given: Any = None) -> engine.Plan:
-        """The passes, memory and disk that `fit` would need. Reads no values."""
-        return engine.plan(engine.Inputs.gather(views, given, self.get_params()))
+        """The passes, memory and disk that `fit` would need. Reads none of the views' values."""
+        return engine.plan_fit(engine.Inputs.gather(views, given, self.get_params()))
 
     def fit_predict(self, views: Any, y: None = None, **options: Any) -> Array:
         return self.fit(views, **options).result_.labels

@@ -57,6 +57,8 @@ class Known:
     def encode(self, values: Array) -> Array:
         """A missing covariate counts as average, and a new category as none of the known ones."""
         if self.categories is None:
+            if values.dtype.kind not in "biuf":
+                raise InputError(f"given {self.name!r} was a number in the fit. Give numbers here.")
             scaled = (values.astype(np.float64) - self.mean) / self.deviation
             return np.nan_to_num(scaled, posinf=0, neginf=0)[:, None].astype(np.float32)
         codes = pd.Index(self.categories).get_indexer(pd.Index(_as_text(values)))
@@ -64,7 +66,10 @@ class Known:
 
 
 def _as_text(values: Array) -> Array:
-    return as_text(values.astype(float) if values.dtype.kind in "iuf" else values)  # 1 is 1.0
+    """1, 1.0 and "1" are one category."""
+    return (
+        pd.Series(as_text(values)).str.replace(r"^(-?\d+)\.0$", r"\1", regex=True).to_numpy(object)
+    )
 
 
 def design_matrix(known: list[Known], columns: dict[str, da.Array]) -> da.Array:
@@ -86,6 +91,14 @@ def given_columns(given: Any, dataset: xr.Dataset) -> dict[str, da.Array]:
     n = dataset.sizes["sample"]
     columns = {}
     for name, values in _named(given, dataset).items():
+        if isinstance(values, str):
+            values = _annotation(values, dataset)
+        elif (
+            isinstance(values, xr.DataArray)
+            and values.ndim == 1
+            and values.dims[0] in values.coords
+        ):
+            values = pd.Series(values.to_numpy(), values[values.dims[0]].to_numpy())
         if isinstance(values, pd.Series):
             values = _aligned(name, values, dataset)
         elif isinstance(values, xr.DataArray):
@@ -115,32 +128,45 @@ def _named(given: Any, dataset: xr.Dataset) -> dict[str, Any]:
     listed = isinstance(given, list | tuple)
     if listed and len(given) == dataset.sizes["sample"] and np.ndim(given[0]) == 0:
         listed = False  # one value for each sample, not a list of names
-    known = annotations(dataset)
-    named = {}
+    named: dict[str, Any] = {}
     for place, item in enumerate(given if listed else [given]):
-        if not isinstance(item, str):
-            named[f"given{place}"] = item
-        elif item in known:
-            named[item] = known[item]
+        if isinstance(item, Mapping | pd.DataFrame):
+            named |= _named(item, dataset)
         else:
-            raise InputError(
-                f"given names {item!r}, which is not an annotation of these views. "
-                f"They have: {', '.join(known) or 'none'}."
-            )
+            named[item if isinstance(item, str) else f"given{place}"] = item
     return named
 
 
+def _annotation(name: str, dataset: xr.Dataset) -> xr.DataArray:
+    known = annotations(dataset)
+    if name not in known:
+        raise InputError(
+            f"given names {name!r}, which is not an annotation of these views. "
+            f"They have: {', '.join(known) or 'none'}."
+        )
+    return known[name]
+
+
 def _aligned(name: str, values: pd.Series, dataset: xr.Dataset) -> Array:
-    if "sample" in dataset.coords and not isinstance(values.index, pd.RangeIndex):
-        ids, index = np.asarray(sample_ids(dataset)), values.index.astype(str)
+    """By id where the views have ids, and otherwise in order."""
+    numbered = values.index.equals(pd.RangeIndex(len(values)))
+    if "sample" in dataset.coords:
+        ids, index = np.asarray(sample_ids(dataset)), pd.Index(as_text(values.index))
         places = index.get_indexer(ids) if index.is_unique else np.full(len(ids), -1)
-        if (places < 0).any():
+        if (places >= 0).all():
+            values = values.iloc[places]
+        elif not numbered:
             raise InputError(
                 f"given {name!r} does not have exactly one entry for the sample "
                 f"{ids[places.argmin()]!r}. Index it by the views' sample ids, or pass a plain "
                 "array in their order."
             )
-        values = values.iloc[places]
+    elif not numbered and values.index.sort_values().equals(pd.RangeIndex(len(values))):
+        raise InputError(
+            f"given {name!r} is indexed by shuffled row numbers, and the views have no ids, so its "
+            "order is ambiguous. Pass .sort_index() to go by those numbers, or .to_numpy() to keep "
+            "its order."
+        )
     if pd.api.types.is_numeric_dtype(values):
         return values.to_numpy(np.float64, na_value=np.nan)
-    return values.astype(str).to_numpy(object)
+    return as_text(values.to_numpy(object))

@@ -15,7 +15,7 @@ from typing import Any
 
 from mvmc_dask.clusters import connect
 from mvmc_dask.engine.inputs import digest
-from mvmc_dask.engine.scratch import Scratch
+from mvmc_dask.engine.scratch import clear_work_dir
 from mvmc_dask.errors import BusyError
 from mvmc_dask.exports.files import OutputFile
 from mvmc_dask.exports.labels import check_table_path, export_feature_labels, export_labels
@@ -72,7 +72,7 @@ def run_job(job: Job, *, accept_changes: bool = False) -> Outcome:
             with suppress(Exception):  # the first error is the one to report
                 run.fail(error)
             raise
-        run.clear_work_dir()
+        clear_work_dir(work_dir_of(job))
         run.write_manifest()
         return outcome
 
@@ -249,14 +249,11 @@ class _Run:
         self.manifest.status = "rejected" if rejected else "failed"
         self.manifest.error = str(error) or type(error).__name__
         if rejected:  # or each rejected night would leave its checkpoints behind
-            self.clear_work_dir()
+            clear_work_dir(work_dir_of(self.job))
         elif is_local(folder := work_dir_of(self.job)):
             with suppress(OSError):  # only if there is nothing to resume from
                 Path(folder).rmdir()
         self.write_manifest()
-
-    def clear_work_dir(self) -> None:
-        Scratch.create(work_dir_of(self.job), None).discard(leftovers=True)
 
     def write_manifest(self) -> None:
         if path := self.job.outputs.manifest:

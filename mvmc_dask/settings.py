@@ -144,7 +144,7 @@ def _preset(parameters: Mapping[str, Any], n_clusters: list[int | None] | None) 
 def by_view(name: str, value: Any, views: list[str]) -> dict[str, Any]:
     """A setting that is a mapping from view names, or a list in the order of the views."""
     if not isinstance(value, Mapping):
-        if np.shape(value) != (len(views),):
+        if not isinstance(value, list | tuple | np.ndarray) or len(value) != len(views):
             raise InputError(
                 f"{name} must map view names to values, or list one value for each of the "
                 f"{len(views)} views; it is {value!r}."

@@ -133,7 +133,9 @@ def test_view_shares_name_the_views_that_carry_a_clustering(model):
     np.testing.assert_allclose(model.view_shares_.sum(axis=1), 1)
 
 
-@pytest.mark.parametrize("form", ["array", "annotation", "shuffled series", "covariate"])
+@pytest.mark.parametrize(
+    "form", ["array", "annotation", "shuffled series", "shuffled DataArray", "covariate"]
+)
 def test_given_in_each_form_leads_to_the_other_grouping(form):
     lengths = {"a": 9, "b": 6}
     views, truth = replace(SMALL, groupings={"a": 2, "b": 2}, views={"x": lengths}).draw()
@@ -143,11 +145,52 @@ def test_given_in_each_form_leads_to_the_other_grouping(form):
         "array": truth["a"],
         "annotation": "batch",
         "shuffled series": series.sample(frac=1, random_state=0),
+        "shuffled DataArray": xr.DataArray(series.rename_axis("sample").iloc[::-1]),
         "covariate": truth["a"] + np.linspace(0, 0.01, 400),
     }[form]
     model = MVMC([2], random_state=0).fit(dataset, given=given)
     assert matched_nmi(model.labels_, {"b": truth["b"]})[0] > 0.95
     np.testing.assert_array_equal(model.predict(dataset, given=given), model.labels_)
+
+
+def test_given_with_row_numbers_is_aligned_or_refused():
+    views, truth = SMALL.draw()
+    frame, known = pd.DataFrame(views["view0"]), pd.Series(truth["a"])
+    shuffled = frame.sample(frac=1, random_state=0)
+    stored = MVMC([3], random_state=0).fit(shuffled, given=known).result_.dataset["given"]
+    np.testing.assert_array_equal(stored.to_numpy().argmax(axis=1), known[shuffled.index])
+    with pytest.raises(InputError, match="ambiguous"):
+        MVMC([3]).fit(frame, given=known[shuffled.index])
+
+
+def test_numbered_columns_and_views_are_not_taken_by_position():
+    first, second, _ = map(pd.DataFrame, SMALL.draw()[0].values())
+    model = MVMC([4, 3], random_state=0).fit({"view_1": second, "view_0": first})
+    moved = {"view_0": first.iloc[:, ::-1], "view_1": second.sample(frac=1, axis=1, random_state=0)}
+    np.testing.assert_array_equal(model.predict(moved), model.labels_)
+
+
+def test_renamed_features_are_not_the_same_data(model):
+    frames = as_frames(SMALL.draw()[0])
+    frames["view0"].columns = frames["view0"].columns[::-1]
+    again = MVMC([4, 3], random_state=0).fit(frames, reuse=model)
+    np.testing.assert_array_equal(again.predict(frames), again.labels_)
+
+
+def test_a_sample_with_no_view_has_no_confidence():
+    views = SMALL.draw()[0]
+    for view in views.values():
+        view[7] = np.nan
+    model = MVMC([4, 3], random_state=0).fit(views)
+    np.testing.assert_allclose(model.confidence_[7], [1 / 4, 1 / 3])
+    np.testing.assert_allclose(model.predict_confidence(views), model.confidence_, atol=1e-5)
+
+
+@pytest.mark.parametrize("unit", [2.0**-200, 2.0**200])
+def test_the_preset_takes_any_units(unit):
+    views, model = SMALL.draw()[0], MVMC([4, 3], preset="paper", max_iter=3, random_state=0)
+    scaled = model.fit_predict({name: view * unit for name, view in views.items()})
+    np.testing.assert_array_equal(scaled, model.fit_predict(views))
 
 
 def with_value(value, place=(123, 4)):

@@ -44,6 +44,7 @@ class Blocks:
         return {
             "embedding": table("embedding", np.float64, self.rank),
             "given": table("given", np.float32, self.n_given),
+            "has_view": table("has_view", np.bool_, self.n_views),
             "neighbors": table("neighbors", index, *edges),
             "neighbor_weights": table("neighbor_weights", np.float32, *edges),
             "degree": table("degree", np.float64),

@@ -8,7 +8,7 @@ from mvmc_dask import __version__
 from mvmc_dask.clusters import check_workers
 from mvmc_dask.engine.groundwork import Given, Stages
 from mvmc_dask.engine.inputs import Inputs, digest
-from mvmc_dask.engine.planning import plan
+from mvmc_dask.engine.planning import Plan, plan
 from mvmc_dask.engine.printed import solve_printed
 from mvmc_dask.engine.scratch import Scratch
 from mvmc_dask.engine.solving import solve
@@ -30,7 +30,7 @@ def fit(inputs: Inputs, earlier: Result | None = None) -> Result:
     if not scratch.resumable:
         scratch.remove_when_unused()
     try:
-        plan(inputs, scratch.bytes_used()).refuse_if_too_large()
+        plan(inputs, given.width, scratch.bytes_used()).refuse_if_too_large()
         if client := current_client():
             readable = [inputs.source] if inputs.source else []
             check_workers(client, readable=readable, writable=[scratch.url])
@@ -40,9 +40,14 @@ def fit(inputs: Inputs, earlier: Result | None = None) -> Result:
     except BaseException as error:
         if isinstance(error, ValueError) or not scratch.resumable:
             scratch.discard()  # bad input leaves nothing to resume
+        scratch.keep()
         raise
     scratch.remove_when_unused()
     return result
+
+
+def plan_fit(inputs: Inputs) -> Plan:
+    return plan(inputs, Given.of(inputs).width)
 
 
 def _fit(stages: Stages, earlier: Result | None) -> Result:

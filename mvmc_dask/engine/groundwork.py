@@ -17,7 +17,7 @@ from mvmc_dask.engine.survey import checksums
 from mvmc_dask.given import Known, design_matrix
 from mvmc_dask.graph import kernel_widths, weighted_neighbours
 from mvmc_dask.progress import log, stage
-from mvmc_dask.result import Groundwork, Result, lazy_features, lazy_scores
+from mvmc_dask.result import Groundwork, Result, lazy_features, lazy_scores, matched_scores
 from mvmc_dask.settings import Settings
 from mvmc_dask.start import Embedding, Prepared, prepare
 from mvmc_dask.store import feature_names, take_rows
@@ -26,7 +26,7 @@ from mvmc_dask.variants import PlainStart, prepare_co, prepare_printed
 
 T = TypeVar("T")
 GIVEN = ""  # its key beside the views, whose names are never empty
-REUSED = ("embedding", "given", "neighbors", "neighbor_weights")
+REUSED = ("embedding", "given", "has_view", "neighbors", "neighbor_weights")
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,8 @@ class Stages:
         blocks = self.blocks(started)
         arrays = {name: earlier.dataset[name].data for name in REUSED if name in earlier.dataset}
         if started is not earlier.model.groundwork:
-            arrays["embedding"] = lazy_features(started, self.inputs.dataset)
+            scores = matched_scores(started, self.inputs.dataset)
+            arrays["embedding"] = lazy_features(started, scores)
         _build(blocks, _copy_block, (blocks, spill(self.scratch, arrays, np.empty(0, int))[0]))
         return started
 
@@ -220,8 +221,9 @@ def _search_block(
     for tile in blocks.layout.tiles(block):
         scores = {name: values[tile].astype(np.float64) for name, values in stored.items()}
         arrays["embedding"][tile] = embedding.features(scores)
-        views = list(embedding.view_features(scores).values())
-        neighbours, weights = weighted_neighbours(views, widths, blocks.n_neighbors)
+        views = embedding.view_features(scores)
+        arrays["has_view"][tile] = np.column_stack([~np.isnan(scores[v][:, 0]) for v in views])
+        neighbours, weights = weighted_neighbours(list(views.values()), widths, blocks.n_neighbors)
         arrays["neighbors"][tile], arrays["neighbor_weights"][tile] = (
             rows[tile][neighbours],
             weights,

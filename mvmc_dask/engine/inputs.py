@@ -20,7 +20,7 @@ from mvmc_dask.errors import InputError
 from mvmc_dask.given import given_columns
 from mvmc_dask.graph import Layout
 from mvmc_dask.settings import Settings
-from mvmc_dask.store import fingerprint, is_sparse, open_views
+from mvmc_dask.store import feature_names, fingerprint, is_sparse, open_views
 from mvmc_dask.tasks import current_client
 from mvmc_dask.variants import check_printed_size, co_directions
 
@@ -125,7 +125,7 @@ class Inputs:
         return digest(
             __version__,
             contents,
-            list(self.views),
+            [[name, feature_names(self.dataset, name).tolist()] for name in self.views],
             list(self.given),
             early,
             self.settings.n_feature_clusters is None,

@@ -62,12 +62,12 @@ class Plan:
     __str__ = to_text
 
 
-def plan(inputs: Inputs, reclaimable: int = 0) -> Plan:
+def plan(inputs: Inputs, n_given: int, reclaimable: int = 0) -> Plan:
     """`reclaimable` is the scratch space that an earlier run of this fit already holds."""
     settings, layout, views = inputs.settings, inputs.layout, inputs.views
     n = layout.n_samples
     counts = [count or AUTOMATIC_COUNTS[0] for count in settings.n_clusters or AUTOMATIC_COUNTS]
-    wanted = inputs.n_directions(len(inputs.given))
+    wanted = inputs.n_directions(n_given)
     scores = sum(min(wanted, view.shape[1]) for view in views.values())
     co = settings.n_feature_clusters is not None
     rank = min(scores, n if settings.preset else (4 if co else 2) * (sum(counts) - len(counts)) + 4)
@@ -75,7 +75,8 @@ def plan(inputs: Inputs, reclaimable: int = 0) -> Plan:
 
     # Bytes for one row. L has each edge in both directions, less those that are mutual.
     state = 8 * rank + 4 * len(counts)
-    graph = 8 * rank + 8 * edges + 8
+    state += 8 * sum(counts) * (settings.memberships or bool(settings.preset))
+    graph = 8 * rank + 4 * n_given + 8 * edges + 8 + len(views)
     laplacian = 12 * round(1.6 * edges + 1)
     block_rows = len(layout.rows(0))
     tile_rows = min(block_rows, settings.graph_rows)
@@ -99,7 +100,7 @@ def plan(inputs: Inputs, reclaimable: int = 0) -> Plan:
         reads=reads,
         task_bytes=max(block_task, sample_task) + min(PROCESS_BYTES, inputs.memory // 4),
         available_bytes=inputs.memory,
-        scratch_bytes=n * (graph + laplacian + max(4 * scores, 2 * state)),
+        scratch_bytes=n * (graph + laplacian + max(4 * (scores + n_given), 2 * state)),
         result_bytes=n * (graph + state + 4 * len(counts) + 4 * sum(counts)),
         work_dir=redact(folder),
         free_bytes=free_bytes(folder) + reclaimable if is_local(folder) else None,

@@ -35,8 +35,9 @@ def solve_printed(inputs: Inputs, groundwork: Groundwork, blocks: Blocks) -> Sol
         factors = [Relaxed(np.eye(blocks.rank) / np.sqrt(n))] * len(counts)
     else:
         rng, factors = np.random.default_rng([settings.seed, 2]), []
-        for each, count in zip(moments.values(), settings.n_feature_clusters, strict=True):
-            width = count or consensus_count(each.uncentred, settings.seed)
+        for k, each in enumerate(moments.values()):
+            count = settings.n_feature_clusters[k]
+            width = count or consensus_count(each.uncentred, counts[k], settings.seed)
             factors.append(Relaxed(each.uncentred.T, rng.random((len(each.uncentred), width))))
     total = n * sum(float(np.sum(factor.data**2)) for factor in factors)
     table, factors, explained = relax(Rows(blocks, columns, None), factors, settings.max_iter, 1)

@@ -9,8 +9,10 @@ import os
 import tempfile
 import uuid
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,31 +23,34 @@ from fsspec.core import url_to_fs
 
 from mvmc_dask import records
 from mvmc_dask.arrays import Array
-from mvmc_dask.errors import InputError
-from mvmc_dask.store import absolute_url, is_local
+from mvmc_dask.errors import BusyError, InputError
+from mvmc_dask.store import absolute_url, acquire_lock, is_local
 
 T = TypeVar("T")
 PREFIX = "mvmc-scratch-"
 CHECKPOINTS = "checkpoints"
 
-# Two fits of one process that share a folder must share its owner, too.
-_open: "weakref.WeakValueDictionary[str, Scratch]" = weakref.WeakValueDictionary()
-
 
 class Scratch:
     """Removed once neither the model nor any lazy array refers to it, unless `keep` was called."""
 
-    def __init__(self, url: str, resumable: bool = False) -> None:
-        self.url, self.resumable = url, resumable
+    def __init__(self, url: str, lock: Any = None) -> None:
+        self.url, self.resumable = url, lock is not None
         self.fs, self.root = url_to_fs(url)
+        self._release = weakref.finalize(self, _in_process, os.getpid(), lock and lock.release)
         self._removal: weakref.finalize | None = None
 
     @staticmethod
     def create(work_dir: str | None, key: str | None) -> "Scratch":
-        """With a `work_dir` and a `key`, the folder that an earlier run may have left."""
-        parent = absolute_url(work_dir or tempfile.gettempdir())
-        resumable = work_dir is not None and key is not None
-        url = f"{parent}/{PREFIX}{key if resumable else uuid.uuid4().hex}"
+        """With a `work_dir` and a `key`, the folder that an earlier run may have left.
+
+        If a living fit or model is using that folder, this one gets its own.
+        """
+        parent, lock = absolute_url(work_dir or tempfile.gettempdir()), None
+        if work_dir is not None and key is not None:
+            with suppress(BusyError):
+                lock = acquire_lock(f"{parent}/{PREFIX}{key}/folder")
+        url = f"{parent}/{PREFIX}{key if lock else uuid.uuid4().hex}"
         try:
             if is_local(url):
                 # The system's temporary folder is open to all users, and these are the user's data.
@@ -55,31 +60,25 @@ class Scratch:
                 f"The work folder cannot be made in {parent} ({error.strerror}). Choose another "
                 "work_dir."
             ) from error
-        return _open.setdefault(url, Scratch(url, resumable))
+        return Scratch(url, lock)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Scratch, (self.url,)  # a worker's copy never removes the folder
 
     def remove_when_unused(self) -> None:
-        self.keep()
-        self._removal = weakref.finalize(self, _remove_in, os.getpid(), self.url)
+        if self._removal is None:
+            remove = partial(Scratch(self.url).remove, "")
+            self._removal = weakref.finalize(self, _in_process, os.getpid(), remove)
 
     def keep(self) -> None:
+        """Leave the folder to a later run of the same fit."""
         if self._removal:
             self._removal.detach()
+        self._release()
 
-    def discard(self, leftovers: bool = False) -> None:
-        """Remove the folder now; with `leftovers`, also those of other fits beside it."""
-        self.keep()
-        parent = self.root.rpartition("/")[0]
+    def discard(self) -> None:
         self.remove("")
-        if leftovers:
-            with suppress(OSError):
-                for path in self.fs.ls(parent, detail=False, refresh=True):
-                    if path.rpartition("/")[2].startswith(PREFIX):
-                        self.fs.rm(path, recursive=True)
-                if is_local(self.url):
-                    Path(parent).rmdir()
+        self.keep()
 
     def remove(self, name: str) -> None:
         self.fs.invalidate_cache()
@@ -90,9 +89,9 @@ class Scratch:
         """All or nothing, since a retried task may write while another reads."""
         path = f"{self.root}/{name}"
         if is_local(self.url):
-            partial = Path(f"{path}.{uuid.uuid4().hex}")
-            partial.write_bytes(data)
-            partial.replace(path)
+            draft = Path(f"{path}.{uuid.uuid4().hex}")
+            draft.write_bytes(data)
+            draft.replace(path)
         else:
             self.fs.pipe_file(path, bytes(data))
 
@@ -121,10 +120,22 @@ class Scratch:
         return Table(self, name, np.dtype(dtype), row_shape)
 
 
-def _remove_in(pid: int, url: str) -> None:
-    if os.getpid() == pid:  # not in a forked child
+def _in_process(pid: int, action: Callable[[], None] | None) -> None:
+    if action is not None and os.getpid() == pid:  # not in a forked child
         with suppress(OSError):
-            Scratch(url).remove("")
+            action()
+
+
+def clear_work_dir(work_dir: str) -> None:
+    """Remove what any fits left in a folder that is ours alone, and the folder if that is all."""
+    fs, folder = url_to_fs(work_dir)
+    fs.invalidate_cache()
+    with suppress(OSError):
+        for path in fs.ls(folder, detail=False):
+            if path.rpartition("/")[2].startswith(PREFIX):
+                fs.rm(path, recursive=True)
+        if is_local(work_dir):
+            Path(folder).rmdir()
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ def solve(inputs: Inputs, groundwork: Groundwork, blocks: Blocks) -> Solved:
         return seed_from_sample(inputs, groundwork, *start, penalties, factorisation)
 
     solution = sweep(inputs, groundwork, blocks, PenalisedRules(factorisation), begin)
-    tables = assign(blocks, solution)
+    tables = assign(blocks, groundwork, solution)
     if not settings.memberships:
         return Solved(solution, tables)
 

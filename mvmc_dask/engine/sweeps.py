@@ -145,7 +145,7 @@ def sweep(
     return solution
 
 
-def assign(blocks: Blocks, solution: Solution) -> dict[str, Table]:
+def assign(blocks: Blocks, groundwork: Groundwork, solution: Solution) -> dict[str, Table]:
     """Label every row as `predict` would, as k-means ends by assigning rows to its last centres.
 
     A clustering that would lose a cluster by that keeps the labels of the last sweep.
@@ -158,7 +158,8 @@ def assign(blocks: Blocks, solution: Solution) -> dict[str, Table]:
     for table in tables.values():
         table.create()
     common, swept = blocks.state(solution.latest)
-    job = (blocks, Readout.of(solution, with_given=True), swept, tables)
+    readout = Readout.of(solution, with_given=True)
+    job = (blocks, readout, groundwork.view_shares(readout), swept, tables)
     sizes = sum_over_blocks(_assign_block, (*job, []), blocks.layout.n_blocks)
     counts = solution.columns.n_clusters
     if emptied := [k for k in range(h) if sizes[k, : counts[k]].min() == 0]:
@@ -167,15 +168,16 @@ def assign(blocks: Blocks, solution: Solution) -> dict[str, Table]:
 
 
 def _assign_block(
-    job: tuple[Blocks, Readout, Table, dict[str, Table], list[int]], block: int
+    job: tuple[Blocks, Readout, Array, Table, dict[str, Table], list[int]], block: int
 ) -> Array:
-    blocks, readout, swept, tables, kept = job
+    blocks, readout, view_shares, swept, tables, kept = job
+    evidence = blocks.read(blocks.graph["has_view"], block) @ view_shares.T
     before = blocks.read(swept, block)
     labels, confidence = (table.empty(len(before)) for table in tables.values())
     for part, features, given in blocks.read_slabs(block):
         labels[part] = readout.labels(features, given)
         labels[part, kept] = before[part, kept]
-        confidence[part] = readout.confidence(features, labels[part], given)
+        confidence[part] = readout.confidence(features, labels[part], evidence[part], given)
     for table, values in zip(tables.values(), (labels, confidence), strict=True):
         table.write(block, values)
     most = max(readout.columns.n_clusters)

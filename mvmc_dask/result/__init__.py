@@ -2,7 +2,7 @@
 
 from mvmc_dask.result.dataset import result_dataset
 from mvmc_dask.result.model import Groundwork, Model
-from mvmc_dask.result.projection import lazy_features, lazy_scores, refuse_infinite
+from mvmc_dask.result.projection import lazy_features, lazy_scores, matched_scores, refuse_infinite
 from mvmc_dask.result.result import CoClusters, Result, open_result
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Result",
     "lazy_features",
     "lazy_scores",
+    "matched_scores",
     "open_result",
     "refuse_infinite",
     "result_dataset",

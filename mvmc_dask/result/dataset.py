@@ -17,6 +17,7 @@ ROW_VARIABLES = {
     "embedding": (("factor",), "F, the joint features"),
     "commonality_factor": (("factor",), "C, the factor of U"),
     "given": (("given_column",), "the encoded labelings and covariates that were given"),
+    "has_view": (("view",), "whether the sample has the view"),
     "neighbors": (("view", "neighbor"), "row numbers of the nearest samples"),
     "neighbor_weights": (("view", "neighbor"), "their weights, before symmetrising"),
     "degree": ((), "the row sums of all affinities"),
@@ -73,7 +74,12 @@ def with_descriptions(
 
     An annotation whose name the result needs, such as `labels`, gets `known_` before it.
     """
-    ours = {*ROW_VARIABLES, *variables, *(dim for v in variables.values() for dim in v.dims)}
+    ours = {
+        "model",
+        *ROW_VARIABLES,
+        *variables,
+        *(dim for v in variables.values() for dim in v.dims),
+    }
     ours -= {"sample"}
     columns = {
         str(name): c.variable for name, c in described.coords.items() if c.dims == ("sample",)

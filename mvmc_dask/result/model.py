@@ -48,6 +48,16 @@ class Groundwork:
     def graph_views(self) -> list[str]:
         return list(self.sample_views)
 
+    def view_shares(self, readout: Readout) -> Array:
+        """Each view's share of the variance that a clustering explains: clusterings × views."""
+        labels = readout.labels(self.sample_features, self.sample_given)
+        explained = np.zeros((labels.shape[1], len(self.sample_views)))
+        for place, rows in enumerate(self.sample_views.values()):
+            for k, column in enumerate(labels.T):
+                means = group_means(rows - rows.mean(axis=0), column)
+                explained[k, place] = np.bincount(column) @ np.sum(means**2, axis=1)
+        return explained / np.maximum(explained.sum(axis=1, keepdims=True), 1e-300)
+
 
 def _widened(scores: dict[str, Array]) -> dict[str, Array]:
     return {name: values.astype(np.float64) for name, values in scores.items()}
@@ -80,16 +90,3 @@ class Model:
         return self.solution.cluster_means(k) @ (
             columns.pick(columns.common) + self.solution.maps[k]
         )
-
-    def view_shares(self) -> Array:
-        """Each view's share of the variance that each clustering explains: clusterings × views."""
-        groundwork = self.groundwork
-        labels = self.readout.labels(groundwork.sample_features, groundwork.sample_given)
-        explained = np.zeros((labels.shape[1], len(groundwork.bases)))
-        for place, name in enumerate(groundwork.bases):
-            if (rows := groundwork.sample_views.get(name)) is None:
-                continue
-            for k, column in enumerate(labels.T):
-                means = group_means(rows - rows.mean(axis=0), column)
-                explained[k, place] = np.bincount(column) @ np.sum(means**2, axis=1)
-        return explained / np.maximum(explained.sum(axis=1, keepdims=True), 1e-300)

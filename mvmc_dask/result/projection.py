@@ -59,10 +59,10 @@ def _scores(block: Block, first_row: Array, job: tuple[str, ViewBasis, Array | N
     return basis.project(block if order is None else block[:, order]).astype(np.float32)
 
 
-def lazy_features(groundwork: Groundwork, views: xr.Dataset) -> da.Array:
-    """F of new rows, whose views and features are matched by name."""
+def matched_scores(groundwork: Groundwork, views: xr.Dataset) -> dict[str, da.Array]:
+    """The scores of new rows, whose views and features are matched by name."""
     names, found = list(groundwork.bases), [str(name) for name in views.data_vars]
-    if found == [f"view_{place}" for place in range(len(names))]:
+    if found == [f"view_{place}" for place in range(len(names))] and set(found) != set(names):
         sources = dict(zip(names, found, strict=True))  # a plain list, in the order of the fit
     else:
         sources = {name: name for name in names if name in found}
@@ -71,7 +71,7 @@ def lazy_features(groundwork: Groundwork, views: xr.Dataset) -> da.Array:
             f"The model needs the view {absent[0]!r}, and the new data have only: "
             f"{', '.join(found)}. Add it under that name; rows of NaN mark samples that lack it."
         )
-    scores = []
+    scores = {}
     for name, basis in groundwork.bases.items():
         if name in groundwork.graph_views:
             order = _feature_order(groundwork, name, views, sources[name])
@@ -79,12 +79,18 @@ def lazy_features(groundwork: Groundwork, views: xr.Dataset) -> da.Array:
         else:
             shape = (views.sizes["sample"], basis.loadings.shape[1])
             array = da.zeros(shape, dtype=np.float32, chunks=(CHUNK_ROWS, -1))
-        scores.append(array.rechunk((CHUNK_ROWS, -1)))
+        scores[name] = array.rechunk((CHUNK_ROWS, -1))
+    return scores
+
+
+def lazy_features(groundwork: Groundwork, scores: dict[str, da.Array]) -> da.Array:
+    """F of the rows that have these scores."""
+    arrays = list(scores.values())
     return da.map_blocks(
         _features,
-        shared((names, groundwork.prepared.embedding), "embedding"),
-        *scores,
-        chunks=(scores[0].chunks[0], (groundwork.sample_features.shape[1],)),
+        shared((list(scores), groundwork.prepared.embedding), "embedding"),
+        *arrays,
+        chunks=(arrays[0].chunks[0], (groundwork.sample_features.shape[1],)),
         meta=np.empty((0, 0)),
     )
 
@@ -100,14 +106,17 @@ def _feature_order(
     groundwork: Groundwork, name: str, views: xr.Dataset, source: str
 ) -> Array | None:
     fitted, count = groundwork.feature_names.get(name), groundwork.feature_counts[name]
-    if fitted is None or f"{source}_feature" not in views.coords:
+    named = f"{source}_feature" in views.coords
+    brought = pd.Index(feature_names(views, source))
+    if fitted is None and named and set(brought) >= set(numbers := list(map(str, range(count)))):
+        fitted = numbers  # the columns of a table without names, which may since have been moved
+    if fitted is None or not named:
         if views[source].shape[1] != count:
             raise InputError(
                 f"The view {name!r} has {views[source].shape[1]} features, and the model was "
                 f"fitted on {count}. Bring the same features in the same order."
             )
         return None
-    brought = pd.Index(feature_names(views, source))
     if brought.tolist() == fitted:
         return None
     if brought.has_duplicates or len(set(fitted)) < count:

@@ -24,7 +24,7 @@ from mvmc_dask.result.dataset import (
     with_descriptions,
 )
 from mvmc_dask.result.model import Model
-from mvmc_dask.result.projection import CHUNK_ROWS, lazy_features
+from mvmc_dask.result.projection import CHUNK_ROWS, lazy_features, matched_scores
 from mvmc_dask.solver import Readout
 from mvmc_dask.store import annotations, open_group, open_views, publishing, redact, write_dataset
 from mvmc_dask.store.locations import Location
@@ -32,7 +32,7 @@ from mvmc_dask.store.locations import Location
 
 class WorkFolder(Protocol):
     def keep(self) -> None: ...
-    def discard(self, leftovers: bool = False) -> None: ...
+    def discard(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,8 @@ class Result:
 
     def transform(self, views: Any) -> list[da.Array]:
         """The `coordinates` of new samples, for each clustering."""
-        features = lazy_features(self.model.groundwork, open_views(views))
+        groundwork = self.model.groundwork
+        features = lazy_features(groundwork, matched_scores(groundwork, open_views(views)))
         return [times(features, axes) for axes in self.model.readout.axes]
 
     @property
@@ -169,7 +170,11 @@ class Result:
     @cached_property
     def view_shares(self) -> pd.DataFrame:
         """How much of each clustering (rows) comes from each view (columns)."""
-        shares = pd.DataFrame(self.model.view_shares(), columns=list(self.model.groundwork.bases))
+        groundwork = self.model.groundwork
+        shares = pd.DataFrame(
+            groundwork.view_shares(self.model.readout), columns=groundwork.graph_views
+        )
+        shares = shares.reindex(columns=list(groundwork.bases), fill_value=0.0)
         return shares.rename_axis(index="clustering", columns="view")
 
     @property
@@ -211,7 +216,11 @@ class Result:
         Without them it estimates their effect from the views.
         """
         dataset = open_views(views)
-        features = lazy_features(self.model.groundwork, dataset)
+        groundwork = self.model.groundwork
+        scores = matched_scores(groundwork, dataset)
+        features = lazy_features(groundwork, scores)
+        has_view = da.stack([~da.isnan(scores[v][:, 0]) for v in groundwork.graph_views], axis=1)
+        evidence = times(has_view.rechunk({1: -1}), groundwork.view_shares(self.model.readout).T)
         design = self._design(dataset, given)
         readout = Readout.of(self.model.solution, with_given=bool(design))
         chunks = (features.chunks[0], (len(self.n_clusters),))
@@ -220,7 +229,7 @@ class Result:
         )
         confidence = da.map_blocks(
             readout.confidence,
-            *(features, labels, *design),
+            *(features, labels, evidence, *design),
             chunks=chunks,
             meta=np.empty((0, 0), np.float32),
         )
@@ -277,13 +286,10 @@ class Result:
         if self._scratch is not None:
             self._scratch.keep()
 
-    def discard_scratch(self, leftovers: bool = False) -> None:
-        """Remove the work folder now, which ends the lazy arrays of a result that was not opened.
-
-        `leftovers` also removes what other fits left in `work_dir`, so none may be running.
-        """
+    def discard_scratch(self) -> None:
+        """Remove the work folder now, which ends the lazy arrays of a result fresh from a fit."""
         if self._scratch is not None:
-            self._scratch.discard(leftovers)
+            self._scratch.discard()
 
 
 def _renumbered(labels: Array, order: list[int], permutations: list[Array]) -> Array:

@@ -48,12 +48,17 @@ class Readout:
             labels = np.column_stack([part.argmin(axis=1) for part in parts]).astype(np.int32)
         return labels
 
-    def confidence(self, features: Array, labels: Array, given: Array | None = None) -> Array:
-        """The probability of each label, if the clusters were Gaussians of equal spread."""
+    def confidence(
+        self, features: Array, labels: Array, evidence: Array, given: Array | None = None
+    ) -> Array:
+        """The probability of each label, if the clusters were Gaussians of equal spread.
+
+        `evidence` is the share of each clustering that lies in the views which a row has.
+        """
         rows = np.arange(len(features))
         costs = self._by_clustering(self._apply(self.revise, features, labels, given))
         chances = [
-            softmax(-costs[k] / temperature, axis=1)[rows, labels[:, k]]
+            softmax(-costs[k] * evidence[:, [k]] / temperature, axis=1)[rows, labels[:, k]]
             for k, temperature in enumerate(self.temperatures)
         ]
         return np.column_stack(chances).astype(np.float32)

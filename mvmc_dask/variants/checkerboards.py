@@ -82,7 +82,7 @@ class Checkerboards:
         return plain, np.zeros_like(levels)
 
     def _cluster(self, items: Array, count: int | None) -> Array:
-        count = count or consensus_count(items, self.seed)
+        count = count or consensus_count(items, items.shape[1], self.seed)
         found = min(count, len(np.unique(items, axis=0)))
         labels = KMeans(found, n_init=RESTARTS, random_state=self.seed).fit(items).labels_
         return fill_empty(labels, np.zeros((len(labels), count)))

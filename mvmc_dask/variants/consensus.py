@@ -10,21 +10,26 @@ MOST_CLUSTERS = 20
 MOST_ITEMS = 400
 RESAMPLES = 40
 RESAMPLED_SHARE = 0.7
+UNEXPLAINED = 0.1
 FIRM = 0.97  # the consensus within a cluster that holds together under resampling
 
 
-def consensus_count(items: Array, seed: int) -> int:
+def consensus_count(items: Array, enough: int, seed: int) -> int:
     """The most clusters that all hold together when random subsets of the items are clustered.
 
     Fewer clusters than there are can be just as stable, hence the most. If no count is firm, the
-    one whose weakest cluster is strongest.
+    one whose weakest cluster is strongest. Two clusters are nearly always stable, however little
+    they explain, so a count under `enough` must explain most of the items' variance.
     """
     rng = np.random.default_rng(seed)
     items = items[rng.permutation(len(items))[:MOST_ITEMS]]
     n, drawn = len(items), round(RESAMPLED_SHARE * len(items))
-    counts = range(2, min(MOST_CLUSTERS, drawn // 2, len(np.unique(items, axis=0))) + 1)
+    # A Ward merge at height t adds t²/2 to the sum of squares within clusters.
+    within = np.cumsum(linkage(items, "ward")[:, 2] ** 2)[::-1] if n > 1 else np.zeros(1)
+    fewest = max(min(enough, 1 + int(np.sum(within > UNEXPLAINED * within[0]))), 2)
+    counts = range(fewest, min(MOST_CLUSTERS, drawn // 2, len(np.unique(items, axis=0))) + 1)
     if not counts:
-        return min(2, n)
+        return min(fewest, n)
     together, met = np.zeros((len(counts), n, n), np.float32), np.zeros((n, n), np.float32)
     for _ in range(RESAMPLES):
         chosen = rng.permutation(n)[:drawn]

@@ -37,7 +37,7 @@ def check_printed_size(n_samples: int, n_features: int) -> None:
 
 @dataclass(frozen=True)
 class RawBasis:
-    """A view as it is, turned into the span of its rows. Distances do not change."""
+    """A view as it is, turned into the span of its rows. Distances keep their ratios."""
 
     loadings: Array
     notes: list[str]
@@ -48,7 +48,9 @@ class RawBasis:
         if np.isnan(values).any():
             raise InputError("preset='paper' takes no missing values. Fill them, or leave it out.")
         narrow = values.shape[1] <= len(values)
-        return cls(np.eye(values.shape[1]) if narrow else np.linalg.qr(values.T)[0], [])
+        axes = np.eye(values.shape[1]) if narrow else np.linalg.qr(values.T)[0]
+        # A power of two brings any units within float32's range, and rounds nothing.
+        return cls(np.ldexp(axes, -np.frexp(np.abs(values).max())[1]), [])
 
     @property
     def choice(self) -> dict[str, Any]:

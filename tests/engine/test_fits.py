@@ -149,6 +149,13 @@ def test_an_interrupted_fit_resumes_to_the_same_end(store, tmp_path, monkeypatch
     )
 
 
+def test_equal_fits_do_not_take_each_others_rows(store, tmp_path):
+    first, second = (MVMC([4, 3], work_dir=tmp_path, random_state=0).fit(store) for _ in range(2))
+    expected = second.labels_
+    second.result_.discard_scratch()
+    np.testing.assert_array_equal(first.labels_, expected)
+
+
 def test_a_lost_work_file_is_an_error_and_the_next_run_starts_afresh(store, tmp_path, monkeypatch):
     model = MVMC([4, 3], work_dir=tmp_path / "work", random_state=0)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

@@ -65,6 +65,7 @@ def write_blocks(folder, views, features, given, h):
     arrays = {
         "embedding": features,
         "given": given,
+        "has_view": np.ones((N, len(views)), bool),
         "neighbors": neighbours,
         "neighbor_weights": weights,
     }

@@ -83,7 +83,13 @@ def test_sparse_counts():
 def test_consensus_finds_the_number_of_separated_groups(count):
     rng = np.random.default_rng(count)
     items = 10 * np.eye(count)[np.arange(150) % count] + rng.normal(size=(150, count))
-    assert consensus_count(items, seed=0) == count
+    assert consensus_count(items, 10, seed=0) == count
+
+
+def test_consensus_does_not_settle_for_two_halves_of_a_cloud():
+    items = np.random.default_rng(0).normal(size=(150, 8))
+    items[::2, 0] += 8
+    assert consensus_count(items, 8, seed=0) >= 8
 
 
 @pytest.mark.parametrize(
