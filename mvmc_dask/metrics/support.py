@@ -21,14 +21,15 @@ MAX_WIDTH = 64
 FOLDS = 5
 REFIT_STEPS = 15
 LEVEL = 0.01
+FAINT_LEVEL = 0.1
 MIN_GAP = 0.05
 MIN_STABILITY = 0.5
 MIN_LEAN = 0.05
 
 REAL = "real", "the samples thin out between its clusters"
 BLENDED = "unclear", "no gap, but not Gaussian or uniform: types that blend, or skewed features"
-NO_GAP = "unsupported", "no gap between its clusters, as in structureless data"
-CHANCE = "unsupported", "its gap could be chance with so few samples"
+FAINT = "unclear", "a gap, but with so few samples it could be chance"
+NO_GAP = "unsupported", "no more of a gap between its clusters than in structureless data"
 UNSTABLE = "unsupported", "it changes when samples are left out"
 REPEATS = "unsupported", "its gaps are already those of another clustering"
 
@@ -71,7 +72,7 @@ def assess_support(
 
     left = without_effects(rows, [found[k] for k in real])
     for k, verdict in enumerate(verdicts):
-        gapless = verdict in (NO_GAP, CHANCE) and stability[k] >= MIN_STABILITY
+        gapless = verdict == NO_GAP and stability[k] >= MIN_STABILITY
         if gapless and _is_lopsided(_hold_out(left, found[k], seed) if real else held_out[k]):
             verdicts[k] = BLENDED
     return [
@@ -81,9 +82,11 @@ def assess_support(
 
 
 def _judge(gap: Gap, stability: float) -> tuple[str, str]:
-    if not _is_clear(gap):
-        return NO_GAP if gap.size < MIN_GAP else CHANCE
-    return REAL if stability >= MIN_STABILITY else UNSTABLE
+    if gap.size < MIN_GAP or gap.p_value > FAINT_LEVEL:
+        return NO_GAP
+    if stability < MIN_STABILITY:
+        return UNSTABLE
+    return REAL if _is_clear(gap) else FAINT
 
 
 def _is_clear(gap: Gap) -> bool:

@@ -28,7 +28,8 @@ def test_labels_fitted_to_structureless_rows_are_rarely_real(draw):
             rows = getattr(np.random.default_rng([n_clusters, *shape]), draw)(size=shape)
             rows *= np.linspace(1, 2, shape[1])
             found += grades(rows, k_means(rows, n_clusters))
-    assert found.count("unsupported") >= 0.95 * len(found)
+    assert found.count("real") <= 0.05 * len(found)
+    assert found.count("unsupported") >= 0.85 * len(found)
 
 
 @pytest.mark.parametrize("n_rows", [120, 3000])
@@ -65,6 +66,11 @@ def test_a_second_clustering_of_one_grouping_is_unsupported(kind):
     assert grades(rows, truth, second) == ["real", "unsupported"]
     if kind in ("noise", "merged", "sub-split"):
         assert grades(rows, second, truth) == ["unsupported", "real"]
+
+
+def test_a_gap_among_very_few_rows_is_unclear():
+    labels = np.arange(10) % 2
+    assert grades(blobs(labels, length=20), labels) == ["unclear"]
 
 
 def test_skewed_rows_without_a_gap_are_unclear():
