@@ -9,7 +9,7 @@ from mvmc_dask.basis.rows import dense, slabs, zeros_per_row
 from mvmc_dask.errors import InputError
 
 SCALINGS = ("auto", "balanced", "standard", "centre", "log", "tfidf")
-SWITCHES = ("clip", "log", "depth", "zero_rows_missing")
+SWITCHES = ("clip", "log", "zero_rows_missing")
 SPARSE_SHARE = 0.9
 HEAVY_SKEW = 2.0
 PROBE_VALUES = 2**19
@@ -58,10 +58,9 @@ def choose(sample: Block, pinned: Choice) -> Choice:
         "method": method,
         "clip": method != "tfidf",
         "log": bool(log),
-        "depth": False,
         "zero_rows_missing": bool(placeholder and not whole) or method == "tfidf",
     } | pinned
-    if not non_negative and (choice["log"] or choice["depth"] or method == "tfidf"):
+    if not non_negative and (choice["log"] or method == "tfidf"):
         raise InputError(
             "The scalings 'log' and 'tfidf' need values of 0 or more, and this view has negative "
             "ones. Use 'balanced'."

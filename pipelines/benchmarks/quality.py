@@ -11,9 +11,11 @@ import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from planted_families import DIRTY, FAMILIES, Case, lacking_views, rare_cluster
@@ -28,6 +30,15 @@ from mvmc_dask.datasets import PLANTED, figure_one
 from mvmc_dask.metrics import matched_nmi
 
 Draw = Callable[[int], Case]
+OTHER_CONSTANTS = [
+    ("merit.PRICE", 1.0),
+    ("merit.PRICE", 4.0),
+    ("merit.SURCHARGE", 4.0),
+    ("merit.AGREEMENT", 0.0),
+    ("merit.AGREEMENT", 1.0),
+    ("embedding.FLOOR_PLACE", 1.25),
+    ("embedding.FLOOR_PLACE", 2.5),
+]
 
 
 def read(path: Path) -> Case:
@@ -68,7 +79,7 @@ class Benchmark:
 
     def real(self, folder: str) -> dict[str, Draw]:
         paths = sorted((self.data / folder).glob("*.npz")) if self.data else []
-        return {path.stem: lambda seed, case=read(path): case for path in paths}  # type: ignore[misc]
+        return {path.stem: partial(_same, read(path)) for path in paths}
 
     def scores(self, draw: Draw, method: Callable[..., Array] = ours) -> Array:
         found = []
@@ -96,6 +107,22 @@ class Benchmark:
         """Real data with several labelings: mean NMI, and its range over the seeds."""
         self.table(self.real("truth"))
 
+    def halves(self) -> None:
+        """Choose among other constants on half of the real sets, score the other half, and swap."""
+        if not (cases := list(self.real("truth").values())):
+            return
+        table = [[self.scores(draw).mean() for draw in cases]]
+        print(f"{'defaults':28} {np.mean(table[0]):.3f}")
+        for name, value in OTHER_CONSTANTS:
+            with patch(f"mvmc_dask.start.{name}", value):
+                table.append([self.scores(draw).mean() for draw in cases])
+            print(f"{f'{name} = {value}':28} {np.mean(table[-1]):.3f}", flush=True)
+        scores, held_out = np.array(table), []
+        for tuning in combinations(range(len(cases)), len(cases) // 2):
+            chosen = scores[:, tuning].mean(axis=1).argmax()
+            held_out.append(np.delete(scores[chosen], tuning).mean())
+        print(f"{'held out, over all halves':28} {np.mean(held_out):.3f}")
+
     def single(self) -> None:
         """Real data with one labeling, asked for one clustering."""
         self.table(self.real("single"))
@@ -114,7 +141,7 @@ class Benchmark:
 
     def missing(self) -> None:
         """30% of the samples lack one view."""
-        self.table({n: lambda seed, n=n: lacking_views(n, seed) for n in ("mixed", "three")})  # type: ignore[misc]
+        self.table({name: partial(lacking_views, name) for name in ("mixed", "three")})
 
     def noise(self) -> None:
         """The change in NMI when a view of 5 or 1,000 Gaussian features is added."""
@@ -171,6 +198,10 @@ class Benchmark:
             print(f"{kind:28} {recall:.3f} {precision:.3f}", flush=True)
 
 
+def _same(case: Case, seed: int) -> Case:
+    return case
+
+
 def _with_noise(draw: Draw, width: int) -> Draw:
     def noisy(seed: int) -> Case:
         views, truth = draw(seed)
@@ -182,6 +213,7 @@ def _with_noise(draw: Draw, width: int) -> Draw:
 
 SUITES = [
     "truth",
+    "halves",
     "single",
     "planted",
     "families",

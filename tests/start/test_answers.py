@@ -105,7 +105,7 @@ def test_one_grouping_is_not_returned_twice():
 
 
 def test_lambda1_is_a_dial_on_dependence():
-    views, truth = FAMILIES["correlated"](0)
+    views, _ = FAMILIES["correlated"](0)
     views = {name: view[:600] for name, view in views.items()}
     low, high = (MVMC([4, 3], lambda1=x, random_state=0).fit(views).labels_ for x in (10, 150))
     assert nmi(*high.T) < nmi(*low.T) / 2
