@@ -16,9 +16,9 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from mvmc_dask.store import list_versions, redact, restore
+    from mvmc_dask.store import list_versions, redact, restore, stored_kind
 
-    if not list_versions(args.result):
+    if not any(stored_kind(version.url) == "result" for version in list_versions(args.result)):
         raise InputError(f"{args.result} is not a result of mvmc. Check the path.")
     if args.list:
         print("\n".join(_listing(args.result)))

@@ -16,7 +16,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mvmc_dask.errors import InputError
-from mvmc_dask.store import absolute_url, filesystem, is_local, stored_kind
+from mvmc_dask.store import (
+    absolute_url,
+    check_parents,
+    copy_access,
+    filesystem,
+    is_local,
+    redact,
+    stored_kind,
+)
 
 _RECEIPT_VERSION = 1
 
@@ -25,7 +33,7 @@ class OutputFile:
     """A local path or an fsspec URL that we mean to write."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.name = os.fspath(path)
+        self.name = redact(path)
         self._url = absolute_url(path)  # so that we write through a link, not over it
         self._fs, self._path = filesystem(self._url)
         self._local = is_local(self._url)
@@ -36,7 +44,8 @@ class OutputFile:
     def check(self) -> None:
         """Refuse a path that holds anything but our own untouched output."""
         self._ours()
-        if stored_kind(posixpath.dirname(self._url)):
+        check_parents(self._url)
+        if not self._local and stored_kind(posixpath.dirname(self._url)):
             raise InputError(f"{self.name} lies inside a store or a result. Put it beside that.")
 
     def made_from(self) -> str | None:
@@ -52,6 +61,7 @@ class OutputFile:
             with draft.open("r+b") as file:
                 checksum = hashlib.file_digest(file, "sha256").hexdigest()
                 os.fsync(file.fileno())
+            copy_access(self._url, str(draft))
             # The receipt goes first and covers both contents, so a kill in between disowns neither.
             receipt = {"version": _RECEIPT_VERSION, "files": self._ours() | {checksum: made_from}}
             receipt_draft = draft.with_name(f"{draft.name}.receipt")

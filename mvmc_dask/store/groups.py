@@ -98,7 +98,7 @@ class StoredGroup:
                 f"{NOUNS[kind]} is needed here. Check the order of the paths."
             )
 
-    def decoded(self, subgroup: str | None = None) -> xr.Dataset:
+    def decoded(self) -> xr.Dataset:
         """The group as xarray decodes it, with nothing read and no Dask arrays yet."""
         try:
             with warnings.catch_warnings():
@@ -106,7 +106,6 @@ class StoredGroup:
                 dataset = xr.open_dataset(
                     SnapshotStore(self.snapshot),  # type: ignore[arg-type]
                     engine="zarr",
-                    group=subgroup,
                     cache=False,
                     create_default_indexes=False,
                     consolidated=self.root.metadata.consolidated_metadata is not None,
@@ -124,11 +123,10 @@ class StoredGroup:
         dataset.attrs = {k: v for k, v in dataset.attrs.items() if not k.startswith("mvmc_")}
         return dataset.set_coords([name for name in listed if name in dataset.variables])
 
-    def dataset(self, subgroup: str | None = None) -> xr.Dataset:
-        decoded = self.decoded(subgroup)
-        prefix = f"{subgroup}/" if subgroup else ""
+    def dataset(self) -> xr.Dataset:
+        decoded = self.decoded()
         lazy = {
-            name: lazy_variable(self.snapshot, self.arrays[f"{prefix}{name}"], variable, self.token)
+            name: lazy_variable(self.snapshot, self.arrays[str(name)], variable, self.token)
             for name, variable in decoded.variables.items()
         }
         coords = xr.Coordinates({name: lazy[name] for name in decoded.coords}, indexes={})
@@ -157,26 +155,18 @@ def read_current(path: Location, read: Callable[[StoredGroup], T]) -> T:
                 return opened
 
 
-def open_group(path: Location, kind: Kind, subgroup: str | None = None) -> xr.Dataset:
+def open_group(path: Location, kind: Kind) -> xr.Dataset:
     """A published group as a lazy Dataset without indexes, tied to the version it has now."""
 
     def read(group: StoredGroup) -> xr.Dataset:
         group.require_kind(kind)
         group.require_whole()
-        return group.dataset(subgroup)
+        return group.dataset()
 
     return read_current(path, read)
 
 
-def open_scratch(path: Location, subgroup: str | None = None) -> xr.Dataset:
-    """Like `open_group`, for a staging or work group that has no seal."""
-    url = absolute_url(path)
-    group = StoredGroup(url, url)
-    group.require_whole()
-    return group.dataset(subgroup)
-
-
 def stored_kind(path: Location) -> str | None:
-    """ "views" or "result" for a group that mvmc published, otherwise None."""
+    """The `Kind` of a group that mvmc published, otherwise None."""
     seal = read_seal(History(absolute_url(path)).current_url())
     return seal.kind if seal else None

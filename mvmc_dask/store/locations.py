@@ -1,9 +1,10 @@
 """Paths and URLs, handled alike through fsspec."""
 
-import hashlib
 import os
 import re
+import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -19,7 +20,10 @@ def absolute_url(path: Location) -> str:
     text = os.fspath(path).removeprefix("file://")
     if not text:
         raise InputError("The path is empty. Give a folder or a URL.")
-    return str(Path(text).expanduser().resolve()) if is_local(text) else text.rstrip("/")
+    try:
+        return str(Path(text).expanduser().resolve()) if is_local(text) else text.rstrip("/")
+    except RuntimeError as error:  # a loop of links, or the home of an unknown user
+        raise InputError(f"{text} leads nowhere ({error}). Check the path.") from None
 
 
 def is_local(url: str) -> bool:
@@ -61,6 +65,18 @@ def write_bytes(url: str, content: bytes) -> None:
         Path(f"{path}.partial").replace(path)
     else:
         fs.pipe_file(path, content)
+
+
+def copy_access(old: str, new: str) -> None:
+    """Give a replacement the group and the mode of a local file or folder, which may be private."""
+    if not is_local(old) or not Path(old).exists():
+        return
+    status = Path(old).stat()
+    with suppress(OSError, AttributeError):  # we may be no member of the group, or on Windows
+        os.chown(new, -1, status.st_gid)
+    with suppress(OSError):  # some file systems have no modes
+        own_rights = stat.S_IRWXU if Path(new).is_dir() else stat.S_IRUSR
+        Path(new).chmod(stat.S_IMODE(status.st_mode) | own_rights)
 
 
 def remove_files(url: str, names: list[str]) -> None:
@@ -123,18 +139,3 @@ def _walk(
 
 def _details(status: os.stat_result, is_link: bool) -> dict[str, Any]:
     return {"size": status.st_size, "mtime": status.st_mtime_ns, "islink": is_link}
-
-
-_CHANGE_MARKS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
-
-
-def fingerprint(path: Location) -> str:
-    """A digest of the names, sizes and times (or ETags) of a file or tree. Reads no content."""
-    files = list_files(absolute_url(path))
-    if not files:
-        raise InputError(f"{redact(path)} does not exist or is empty. Check the path.")
-    listing = [
-        (name, details["size"], next((details[key] for key in _CHANGE_MARKS if key in details), 0))
-        for name, details in sorted(files.items())
-    ]
-    return hashlib.sha256(repr(listing).encode()).hexdigest()[:32]

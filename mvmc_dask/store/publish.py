@@ -20,6 +20,7 @@ from mvmc_dask.store.history import History, copy_group, new_version_id
 from mvmc_dask.store.locations import (
     Location,
     absolute_url,
+    copy_access,
     filesystem,
     is_local,
     list_files,
@@ -50,11 +51,13 @@ def check_target(path: Location, kind: Kind) -> None:
         raise InputError(f"{shown} is a mount point. Choose a folder inside it.")
     if not is_local(url) and "/" not in filesystem(url)[1].strip("/"):
         raise InputError(f"{shown} is a whole bucket. Choose a folder inside it.")
-    if is_local(url) and (outer := next(filter(_is_published, Path(url).parents), None)):
-        raise InputError(
-            f"{shown} lies inside {outer}, which is replaced whole. Choose another path."
-        )
+    check_parents(path)
     history = History(url)
+    if is_local(url) and Path(history.folder).is_file():
+        raise InputError(
+            f"{history.folder} is a file, and the versions of {shown} need a folder of that name. "
+            "Move it, or choose another path."
+        )
     while True:  # another run may be swapping versions just now
         current, seal = state = history.state()
         foreign = [name for name in split_files(current, seal)[1] if not is_litter(name)]
@@ -75,10 +78,28 @@ def check_target(path: Location, kind: Kind) -> None:
             f"{shown} holds files that mvmc did not write ({', '.join(foreign[:3])}{more}), so it "
             "will not be replaced. Move them, or choose another path."
         )
+    if is_local(url) and Path(url).is_dir() and Path().samefile(url):
+        raise InputError(
+            f"{shown} is the current folder, and a {NOUNS[kind]} replaces its folder whole. "
+            "Choose a folder inside it."
+        )
 
 
-def _is_published(folder: Path) -> bool:
-    return os.access(folder / SEAL_FILE, os.F_OK)
+def check_parents(path: Location) -> None:
+    """Refuse a local output inside a store or a result, or in a folder that we cannot write."""
+    url, shown = absolute_url(path), redact(path)
+    above = Path(url).parents if is_local(url) else []
+    folders = [folder for folder in above if os.access(folder, os.F_OK)]
+    if folders and not (folders[0].is_dir() and os.access(folders[0], os.W_OK | os.X_OK)):
+        raise InputError(
+            f"{shown} cannot be written, as {folders[0]} is not a folder that you may write in. "
+            "Choose another path."
+        )
+    for folder in folders:
+        if os.access(folder / SEAL_FILE, os.F_OK):
+            raise InputError(
+                f"{shown} lies inside {folder}, which is replaced whole. Put it beside that."
+            )
 
 
 @contextmanager
@@ -97,6 +118,7 @@ def publishing(path: Location, kind: Kind, keep: int | None = None) -> Iterator[
     with locked(url):
         try:
             zarr.create_group(staging, zarr_format=3)
+            copy_access(url, staging)
             yield staging
             confirm_lock(url)
             _seal(staging, kind, version)

@@ -1,9 +1,11 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from mvmc_dask import InputError
 from mvmc_dask.exports.files import OutputFile
+from mvmc_dask.store import write_store
 
 
 def write(path, text, made_from=""):
@@ -61,3 +63,18 @@ def test_a_stop_between_receipt_and_file_leaves_the_old_file_ours(tmp_path, monk
     monkeypatch.setattr(Path, "replace", lambda self, to: to == str(path) or rename(self, to))
     write(path, "new", "second")
     assert (path.read_text(), OutputFile(path).made_from()) == ("old", "first")
+
+
+def test_a_private_file_stays_private(tmp_path):
+    write(tmp_path / "a.csv", "old")
+    (tmp_path / "a.csv").chmod(0o600)
+    write(tmp_path / "a.csv", "new")
+    assert (tmp_path / "a.csv").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_place_under_a_file_or_deep_in_a_store_is_refused(tmp_path):
+    write_store({"view": np.eye(4)}, tmp_path / "store")
+    (tmp_path / "file").touch()
+    for folder, why in [("file", "not a folder"), ("store/view", "lies inside")]:
+        with pytest.raises(InputError, match=why):
+            OutputFile(tmp_path / folder / "a.csv").check()

@@ -1,4 +1,5 @@
 import itertools
+import os
 import shutil
 import subprocess
 import sys
@@ -158,7 +159,7 @@ def test_what_we_did_not_write_is_not_replaced(tmp_path):
     before = fingerprint(tmp_path)
     for name, kind, cause in [
         ("file", "result", "is a file"),
-        ("file/below", "result", "Nothing can be written"),
+        ("file/below", "result", "not a folder"),
         ("plain", "views", "did not write"),
         ("own copy", "views", "did not write"),
         ("store", "result", "holds a view store"),
@@ -260,3 +261,33 @@ def test_credentials_are_not_shown():
     assert redact("s3://key:se/cr@et@bucket/a?signature=x") == "s3://bucket/a"
     assert redact("s3://bucket/run@2") == "s3://bucket/run@2"
     assert redact("data/what?@.zarr") == "data/what?@.zarr"
+
+
+def test_a_private_result_stays_private(tmp_path):
+    publish(tmp_path / "result", 1)
+    (tmp_path / "result").chmod(0o700)
+    publish(tmp_path / "result", 2)
+    assert (tmp_path / "result").stat().st_mode & 0o777 == 0o700
+
+
+def test_paths_that_cannot_be_published_to_are_refused_early(tmp_path, monkeypatch):
+    (tmp_path / "taken.versions").touch()
+    (tmp_path / "empty").mkdir()
+    monkeypatch.chdir(tmp_path / "empty")
+    for path, why in [(".", "current folder"), ("../taken", "is a file"), ("~no-one/a", "nowhere")]:
+        with pytest.raises(InputError, match=why):
+            check_target(path, "result")
+
+
+def test_data_of_equal_sizes_and_times_is_told_apart(tmp_path):
+    def unpacked(path):
+        for file in [path, *path.rglob("*")]:
+            os.utime(file, (0, 0))
+        return fingerprint(path)
+
+    marks = set()
+    for value in (1, 2):
+        publish(tmp_path / "result", value)
+        (tmp_path / f"{value}.csv").write_text(str(value))
+        marks |= {unpacked(tmp_path / "result"), unpacked(tmp_path / f"{value}.csv")}
+    assert len(marks) == 4
