@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mvmc_dask.clusters import connect
+from mvmc_dask.clusters import check_cluster, connect
 from mvmc_dask.engine.inputs import digest
 from mvmc_dask.engine.scratch import clear_work_dir
 from mvmc_dask.errors import BusyError
@@ -57,7 +57,7 @@ def run_job(job: Job, *, accept_changes: bool = False) -> Outcome:
     """Bring a job's outputs up to date.
 
     It runs on the job's cluster; if that names none, on the current Dask client, or on threads.
-    `accept_changes` lifts the guards of `job.recurring` for this run, and chooses scalings anew.
+    `accept_changes` lifts the guards of `job.recurring` for this run, and fits with new scalings.
     """
     job.check_places()
     with locked(job.outputs.result):
@@ -81,7 +81,8 @@ def plan_job(job: Job) -> str:
     """Check a job, and say what it would read and need. Writes no store and no output."""
     job.check_places()
     _check_outputs(job)
-    if job.sources and not Sources(job).are_ingested():
+    if job.sources and not Sources(job).ingested_store():
+        check_cluster(job.cluster)
         summary = ingest(job.store, job.sources, job.ingest, dry_run=True)
         return f"{summary.to_text()}\n\nThe fit can be planned once the store is written."
     with connect(job.cluster):
@@ -117,18 +118,16 @@ class _Run:
 
     def all_stages(self) -> Outcome:
         job, manifest = self.job, self.manifest
-        if job.sources:
-            self._ingest()
-        manifest.inputs[job.store] = fingerprint(job.store)
-        manifest.keys["store"] = manifest.inputs[job.store]
+        store = self._ingest() if job.sources else fingerprint(job.store)
+        manifest.keys["store"] = manifest.inputs[job.store] = store
         carried = job.recurring.model_dump(include={"stable_numbers", "carry_scaling"})
-        manifest.keys["fit"] = stage_key(manifest.keys["store"], job.model.model_dump(), carried)
+        manifest.keys["fit"] = stage_key(store, job.model.model_dump(), carried)
         manifest.keys["evaluate"] = stage_key(manifest.keys["fit"], job.evaluation.model_dump())
 
         previous, is_published = last_result(job.outputs.result)
         last = Manifest.of(previous)
         same = {name for name, key in manifest.keys.items() if last and last.keys.get(name) == key}
-        if previous and last and is_published and "fit" in same:
+        if previous and last and is_published and "fit" in same and not self.accept_changes:
             self._skip("fit")
             result, manifest.movement = previous, last.movement
         else:
@@ -146,19 +145,21 @@ class _Run:
         self._export(result)
         return Outcome(result, self.evaluation, manifest)
 
-    def _ingest(self) -> None:
+    def _ingest(self) -> str:
+        """Return the fingerprint of the store that our sources gave; another job may replace it."""
         job, sources = self.job, Sources(self.job)
         self.manifest.inputs |= sources.fingerprints
-        if sources.are_ingested():
+        if store := sources.ingested_store():
             self._skip("ingest")
-            return
-        with locked(job.store):  # another job may share the store
+            return store
+        check_cluster(job.cluster)
+        with locked(job.store):
             with stage("ingest", self.manifest.timings):
                 summary = ingest(job.store, job.sources, job.ingest)
             log.info("%s", summary.to_text())
             if Sources(job).key != sources.key:
                 raise BusyError("A source changed while it was read. Run again when it is whole.")
-            sources.mark_ingested()
+            return sources.mark_ingested()
 
     def _fit(self, previous: Result | None, same_rows: bool) -> Result:
         job, rules = self.job, self.job.recurring

@@ -50,7 +50,7 @@ def carry_out(job: "Job", args: argparse.Namespace, accept_changes: bool = False
     from mvmc_dask.pipeline import plan_job, run_job
 
     if args.dry_run:
-        print(plan_job(job))
+        print(without_secrets(plan_job(job)))
         return 0
     outcome = run_job(job, accept_changes=accept_changes)
     manifest = outcome.manifest

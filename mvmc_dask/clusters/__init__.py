@@ -4,7 +4,7 @@
 """
 
 from mvmc_dask.clusters.checks import check_workers, worker_memory
-from mvmc_dask.clusters.connecting import connect
+from mvmc_dask.clusters.connecting import check_cluster, connect
 from mvmc_dask.clusters.settings import ClusterSettings
 
-__all__ = ["ClusterSettings", "check_workers", "connect", "worker_memory"]
+__all__ = ["ClusterSettings", "check_cluster", "check_workers", "connect", "worker_memory"]

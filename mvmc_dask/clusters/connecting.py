@@ -23,6 +23,17 @@ if TYPE_CHECKING:
     from distributed import Client
 
 
+def check_cluster(settings: ClusterSettings) -> None:
+    """Raise now what `connect` would raise later, as far as that shows without starting workers."""
+    if settings.remote:
+        with connect(settings):
+            return
+    if settings.workers:
+        from mvmc_dask.clusters.starting import check_local, check_slurm
+
+        (check_slurm if settings.slurm else check_local)(settings)
+
+
 @contextmanager
 def connect(settings: ClusterSettings) -> Iterator["Client | None"]:
     """Make the cluster current, and yield its client; None stands for threads.

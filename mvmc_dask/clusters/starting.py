@@ -23,14 +23,18 @@ _PRIVATE_HTTP = "127.0.0.1:0"  # Dask serves HTTP even with no dashboard, by def
 _MOST_WORKERS_A_CORE = 16
 
 
-@contextmanager
-def local_cluster(settings: ClusterSettings) -> Iterator[LocalCluster]:
+def check_local(settings: ClusterSettings) -> None:
     most = _MOST_WORKERS_A_CORE * (os.cpu_count() or 1)
     if (settings.workers or 1) > most:
         raise InputError(
             f"{settings.workers} workers are too many for this machine's {os.cpu_count()} cores. "
             f"Ask for at most {most}; one for each core is best."
         )
+
+
+@contextmanager
+def local_cluster(settings: ClusterSettings) -> Iterator[LocalCluster]:
+    check_local(settings)
     key = "distributed.nanny.pre-spawn-environ"
     environment = {**dask.config.get(key), **MALLOC_SETTINGS}
     with (
@@ -99,12 +103,10 @@ def _new_keys(folder: Path) -> Security:
     return Security(require_encryption=True, tls_ca_file=str(cert), **files)
 
 
-@contextmanager
-def slurm_cluster(settings: ClusterSettings) -> Iterator[Any]:
-    """The nodes are shared with other users, so all traffic is under TLS with keys of this run."""
+def check_slurm(settings: ClusterSettings) -> None:
     try:
         import cryptography  # noqa: F401
-        from dask_jobqueue import SLURMCluster
+        import dask_jobqueue  # noqa: F401
     except ImportError as error:
         raise InputError(f"slurm = true needs {error.name}. Install mvmc-dask[slurm].") from error
     if shutil.which("sbatch") is None:
@@ -114,6 +116,14 @@ def slurm_cluster(settings: ClusterSettings) -> Iterator[Any]:
             f"slurm_interface is {settings.slurm_interface!r}, and this machine has "
             f"{', '.join(interfaces)}. Name the one that reaches the compute nodes."
         )
+
+
+@contextmanager
+def slurm_cluster(settings: ClusterSettings) -> Iterator[Any]:
+    """The nodes are shared with other users, so all traffic is under TLS with keys of this run."""
+    check_slurm(settings)
+    from dask_jobqueue import SLURMCluster
+
     with (
         # SLURM starts the workers in this folder, so they can read their keys from it.
         tempfile.TemporaryDirectory(prefix=".mvmc-keys-", dir=Path.cwd()) as keys,

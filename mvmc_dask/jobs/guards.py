@@ -25,6 +25,8 @@ def check_data(
 
 
 def check_movement(rules: Recurring, movement: Mapping[str, Any] | None) -> None:
+    if movement is None and rules.max_moved < 1:
+        _stop_on_changes(["the data changed so that recurring.max_moved cannot be checked"])
     _stop_on_changes(
         f"{found['moved']:.1%} of the samples changed cluster in clustering {k}, more than "
         f"recurring.max_moved = {rules.max_moved:g}"
@@ -76,8 +78,9 @@ def _misses(limits: Thresholds, evaluation: Evaluation) -> Iterator[str]:
             (f"the smallest cluster of clustering {k}", min(found.sizes), limits.min_cluster_size),
             (f"the stability of clustering {k}", stability, limits.min_stability),
         ]
-        if limits.require_support and found.support and not found.support.supported:
-            yield f"clustering {k} is unsupported ({found.support.reason})"
+        if limits.require_support and not (found.support and found.support.supported):
+            reason = found.support.reason if found.support else "it could not be tested"
+            yield f"clustering {k} is unsupported ({reason})"
     for name, least in limits.min_known_nmi.items():
         known = evaluation.known.get(name)
         nmi = known.matches[known.best].nmi.value if known else None

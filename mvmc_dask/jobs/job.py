@@ -1,10 +1,12 @@
 """One validated description of a job, from its sources to its outputs."""
 
 import os
-from itertools import permutations
+import re
+from itertools import permutations, product
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+from fsspec.utils import glob_translate
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from mvmc_dask.clusters import ClusterSettings
@@ -138,8 +140,11 @@ class Job(Table):
         limits, evaluation = self.thresholds, self.evaluation
         if limits != Thresholds() and not evaluation.enabled:
             raise ValueError("[thresholds] need evaluation.enabled = true")
-        if (limits.require_support or limits.min_stability) and not evaluation.support:
-            raise ValueError("require_support and min_stability need evaluation.support = true")
+        needs_support = limits.require_support or limits.min_stability is not None
+        if needs_support and (self.model.preset or not evaluation.support):
+            raise ValueError(
+                "require_support and min_stability need evaluation.support = true, and no preset"
+            )
         if self.recurring.max_moved < 1 and not self.recurring.stable_numbers:
             raise ValueError("recurring.max_moved needs recurring.stable_numbers = true")
         if self.outputs.feature_labels and self.model.model != "mvmcc":
@@ -157,7 +162,7 @@ class Job(Table):
             if isinstance(value, list):
                 return [anchored(item, is_path) for item in value]
             if is_path and value and is_local(value):
-                return str(folder / Path(value).expanduser())
+                return absolute_url(value) if value.startswith("~") else str(folder / value)
             return value
 
         return anchored(self)
@@ -166,17 +171,30 @@ class Job(Table):
         """Refuse a place that lies in another, as writing one would change or block the other."""
         places = [("store", self.store), ("result", self.outputs.result)]
         places += [("output", path) for path in self.outputs.files]
-        pairs = list(permutations(places, 2))
+        read = [*self.sources, *self.ingest.annotations] if self.sources else []
+        sources = [("source", source.path) for source in read]
+        pairs = [*permutations(places, 2), *product(places, sources), *product(sources, places)]
         if self.work_dir:
-            pairs += [(("work folder", self.work_dir), place) for place in places]
-        if self.sources:
-            pairs += [(place, ("source", s.path)) for place in places for s in self.sources]
+            pairs += product([("work folder", self.work_dir)], places + sources)
         for (role, path), (other_role, other) in pairs:
-            if f"{absolute_url(path)}/".startswith(f"{absolute_url(other)}/"):
+            url, other_url = absolute_url(path), absolute_url(other)
+            if f"{url}/".startswith(f"{other_url}/"):
                 raise InputError(
                     f"The {role} {path} is, or lies inside, the {other_role} {other}. "
                     "Give each a path of its own."
                 )
+            if other_role == "source" and _matches(url, other_url):
+                raise InputError(
+                    f"The {role} {path} matches the source {other}, so the next run would read it "
+                    "as data. Put it in another folder, or narrow the pattern."
+                )
+
+
+def _matches(url: str, pattern: str) -> bool:
+    try:
+        return re.match(glob_translate(pattern), url) is not None
+    except ValueError:  # a bad pattern, which the ingest reports
+        return False
 
 
 _PATH_KEYS = {

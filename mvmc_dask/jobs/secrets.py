@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
+_LOGIN = re.compile(r"(?<=://)(?:[^/\s]*:[^?\s]*|[^/\s]*)@")  # a secret key may hold a slash
 _QUERY = re.compile(r"(://[^\s?]*\?)[^\s'\"]*=[^\s'\"]*")  # signed URLs; a glob's ? has no =
 
 

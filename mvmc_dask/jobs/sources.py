@@ -22,14 +22,18 @@ class Sources:
         folder, _, name = absolute_url(job.store).rpartition("/")
         self._fs, self._receipt = filesystem(f"{folder}/.{name}.mvmc-sources")
 
-    def are_ingested(self) -> bool:
+    def ingested_store(self) -> str | None:
+        """The store's fingerprint, if it is what these sources gave."""
         try:
-            return self._fs.cat_file(self._receipt) == self._statement()
-        except (FileNotFoundError, InputError):  # no receipt, or no store
-            return False
+            receipt, store = self._fs.cat_file(self._receipt), fingerprint(self.job.store)
+        except (FileNotFoundError, NotADirectoryError, InputError):  # no receipt, or no store
+            return None
+        return store if receipt == self._statement(store) else None
 
-    def mark_ingested(self) -> None:
-        self._fs.pipe_file(self._receipt, self._statement())
+    def mark_ingested(self) -> str:
+        store = fingerprint(self.job.store)
+        self._fs.pipe_file(self._receipt, self._statement(store))
+        return store
 
-    def _statement(self) -> bytes:
-        return json.dumps({"sources": self.key, "store": fingerprint(self.job.store)}).encode()
+    def _statement(self, store: str) -> bytes:
+        return json.dumps({"sources": self.key, "store": store}).encode()

@@ -75,6 +75,8 @@ def test_a_scheduler_that_does_not_answer_gives_code_3(nightly):
         address = "tcp://{}:{}".format(*unheard.getsockname())
         assert nightly.command("--scheduler", address, "--timeout", "0.3") == 3
     assert json.loads((nightly.folder / "manifest.json").read_text())["status"] == "failed"
+    assert nightly.command("--workers", "100000") == 2
+    assert not (nightly.folder / "views.zarr").exists()  # both were found before the ingest
 
 
 def test_a_callers_own_client_is_used_and_left_open(nightly):

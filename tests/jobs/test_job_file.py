@@ -95,6 +95,29 @@ def test_an_output_may_not_lie_in_the_store(load, result):
         load(LEAST.replace("out/result.zarr", result)).check_places()
 
 
+@pytest.mark.parametrize(
+    ("lines", "labels", "message"),
+    [
+        ('sources = ["*.csv"]', "labels.csv", "matches the source"),
+        ('sources = ["**/*.csv"]', "out/deep/labels.csv", "matches the source"),
+        ('sources = ["a.csv"]\ningest.annotations = "labels.csv"', "labels.csv", "the source"),
+        ('sources = ["out/result.zarr/embedding"]', "labels.csv", "inside, the result"),
+        ('sources = ["data"]\nwork_dir = "data/work"', "labels.csv", "inside, the source"),
+    ],
+)
+def test_a_job_never_reads_what_it_writes(load, lines, labels, message):
+    load(f'sources = ["*.csv"]\n{LEAST}', {}, {"outputs.labels": "out/labels.csv"}).check_places()
+    with pytest.raises(InputError, match=message):
+        load(f"{lines}\n{LEAST}", {}, {"outputs.labels": labels}).check_places()
+
+
+def test_support_cannot_be_required_of_the_preset():
+    values = tomllib.loads(LEAST) | {"thresholds": {"require_support": True}}
+    values["model"]["preset"] = "paper"
+    with pytest.raises(ValueError, match="no preset"):
+        Job.model_validate(values)
+
+
 def test_each_example_in_the_template_is_valid():
     least = tomllib.loads(LEAST)
     lines = job_template(least).splitlines()
@@ -127,3 +150,4 @@ def test_credentials_are_hidden(load):
     assert "hunter2" not in written
     hidden = without_secrets({"s3://key:p@ss@host/a": ["see https://host/b?sig=secret, c?.csv"]})
     assert hidden == {"s3://***@host/a": ["see https://host/b?*** c?.csv"]}
+    assert without_secrets("s3://key:se/cret@host/a") == "s3://***@host/a"

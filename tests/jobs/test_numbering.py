@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mvmc_dask.jobs import RejectedError, numbering
+from mvmc_dask.jobs import RejectedError, guards, numbering
+from mvmc_dask.jobs.job import Recurring
 from mvmc_dask.jobs.numbering import match_clusterings
 
 
@@ -60,3 +61,9 @@ def test_movement_is_reported_and_can_stop_the_job(nightly):
     moved = [found["moved"] for found in nightly.run().manifest.movement["clusterings"]]
     assert moved == pytest.approx(list((nightly.table != first).mean()))
     assert min(moved) > 0.1
+
+
+def test_a_limit_on_movement_that_cannot_be_measured_stops_the_job():
+    guards.check_movement(Recurring(), None)
+    with pytest.raises(RejectedError, match="cannot be checked"):
+        guards.check_movement(Recurring(max_moved=0.5), None)

@@ -129,9 +129,10 @@ def test_scaling_cannot_flip_overnight(nightly):
     first = nightly.run().result.scaling
     nightly.deliver(edit=lambda table: np.exp(table.clip(upper=8) + 1).round())  # skewed counts
     assert nightly.run().result.scaling == first
-    edited = nightly.run({"model.scaling": {"left": "standard"}}).result.scaling
+    edit = {"model.scaling": {"left": "standard"}}
+    edited = nightly.run(edit).result.scaling
     assert (edited["left"]["method"], edited["right"]) == ("standard", first["right"])
-    assert nightly.run(accept_changes=True).result.scaling["right"] != first["right"]
+    assert nightly.run(edit, accept_changes=True).result.scaling["right"] != first["right"]
 
 
 def test_a_file_of_the_user_stops_the_job_before_any_work(nightly):
