@@ -22,6 +22,7 @@ from mvmc_dask.start.spare import admit_rare_clusters, share_traits
 
 SEARCH_ROWS = 2048
 ROWS_PER_CLUSTER = 30
+FEW_DISTINCT_ROWS = 20
 MAX_AVERSION = 15.0  # beyond it, the tolls drown the data and nothing more is gained
 MAX_SHARING_AVERSION = 10.0  # from here on, not even a clear trait may stand in two clusterings
 
@@ -52,7 +53,7 @@ def prepare(
     `scores` holds each view's scores of the same rows, in random order.
     """
     keys = _row_keys(scores)
-    rows = np.flatnonzero(~surplus_repeats(keys))
+    rows = _rows_to_use(keys)
     scores = {name: each[rows].astype(np.float64, copy=False) for name, each in scores.items()}
     given = None if given is None else given[rows]
     weights, notes = screen(bases, scores, view_weights)
@@ -96,6 +97,14 @@ def prepare(
 
 def _row_keys(scores: dict[str, Array]) -> Array:
     return row_keys(np.hstack([each.astype(np.float32) for each in scores.values()]))
+
+
+def _rows_to_use(keys: Array) -> Array:
+    """All rows but the copies of one that floods them. If few are distinct, those come first."""
+    first = np.unique(keys, return_index=True)[1]
+    if len(first) <= FEW_DISTINCT_ROWS:
+        return np.argsort(~np.isin(np.arange(len(keys)), first), kind="stable")
+    return np.flatnonzero(~surplus_repeats(keys))
 
 
 def _search_head(

@@ -111,6 +111,13 @@ def test_lambda1_is_a_dial_on_dependence():
     assert nmi(*high.T) < nmi(*low.T) / 2
 
 
+def test_as_many_clusters_as_distinct_rows_gives_each_its_own():
+    view = np.zeros((6000, 3))
+    view[[5, 77, 4000]] = [[1, 1, 1], [5, 5, 0], [2, 0, 1]]
+    labels = MVMC([4], random_state=0).fit([view]).labels_[:, 0]
+    assert np.bincount(labels).tolist() == [5997, 1, 1, 1]
+
+
 def test_too_few_distinct_rows_or_no_variation_are_refused():
     with pytest.raises(InputError, match="only 3 distinct"):
         MVMC([4]).fit([np.eye(3)[np.arange(60) % 3]])
