@@ -10,6 +10,9 @@ from mvmc_dask.start.curved import Pieces, find_pieces
 from mvmc_dask.start.screening import present
 
 FLOOR_PLACE = 1.75  # times the clusterings' total rank: where a view's spectrum counts as noise
+MAX_EXTRA_PLACES = 20
+MIN_STEP = 2.0  # between neighbouring variances
+LEVEL_RUN, MAX_LEVEL_FALL = 4, 1.6  # so many variances after a step lie within this ratio
 MAX_SIGNAL = 1e4  # over the floor; data without any noise would else have unbounded merit
 MIN_RELIABILITY = 0.2  # of a direction in a view's graph
 MAX_GRAPH_WIDTH = 32
@@ -88,7 +91,10 @@ def join(scores: dict[str, Array], view_weights: dict[str, float], rank: int) ->
 
     A direction with s times the noise floor's variance gets variance s/(1 + s).
     """
-    views = {name: _view_map(scores[name], rank) for name in view_weights}
+    usual = round(FLOOR_PLACE * rank)
+    places = {name: _floor_place(scores[name], usual) for name in view_weights}
+    views = {name: _view_map(scores[name], place) for name, place in places.items()}
+    stepped = sum(place for place in places.values() if place > usual)
     empty = np.empty(0)
     precision = _precision(_side_by_side(views, scores))
     embedding = Embedding(views, view_weights, precision, empty, empty, empty, empty)
@@ -96,7 +102,7 @@ def join(scores: dict[str, Array], view_weights: dict[str, float], rank: int) ->
 
     weights = np.repeat(list(view_weights.values()), embedding._widths)
     covariance = components.T @ components / len(components) * np.outer(weights, weights)
-    signal, axes = leading_eigenpairs(covariance, min(2 * rank + 8, MAX_WIDTH))
+    signal, axes = leading_eigenpairs(covariance, min(usual_width(rank) + stepped, MAX_WIDTH))
     radii = 1 / (1 + signal) / np.sum(signal / (1 + signal))
     embedding = replace(embedding, joint=weights[:, None] * axes, radii=radii)
 
@@ -107,10 +113,23 @@ def join(scores: dict[str, Array], view_weights: dict[str, float], rank: int) ->
     return replace(embedding, centre=centre, shape=axes / np.sqrt(1 + signal))
 
 
-def _view_map(scores: Array, rank: int) -> ViewMap:
+def usual_width(rank: int) -> int:
+    """Of the search space, unless a view has many more clear directions than `rank` explains."""
+    return 2 * rank + 8
+
+
+def _floor_place(scores: Array, usual: int) -> int:
+    """The usual place, unless the spectrum drops onto a level stretch of noise soon after it."""
+    variances = spectrum(scores[present(scores)])[0][: usual + MAX_EXTRA_PLACES + LEVEL_RUN]
+    later = variances[LEVEL_RUN:]
+    before, first = variances[: len(later)], variances[1 : len(later) + 1]
+    steps = np.flatnonzero((before > MIN_STEP * first) & (first < MAX_LEVEL_FALL * later))
+    return int(np.max(steps + 1, initial=usual))
+
+
+def _view_map(scores: Array, place: int) -> ViewMap:
     rows = scores[present(scores)]
     variances = spectrum(rows)[0]
-    place = round(FLOOR_PLACE * rank)
     floor = variances[place] if place < len(variances) else variances[-1] / 4
     floor = max(floor, variances[0] / MAX_SIGNAL)
     if (pieces := find_pieces(rows, floor)) is not None:

@@ -6,7 +6,9 @@ from itertools import cycle
 import numpy as np
 
 from mvmc_dask.arrays import Array
+from mvmc_dask.basis.spectrum import whitened
 from mvmc_dask.start.additive import Clusterings, Problem
+from mvmc_dask.start.embedding import usual_width
 from mvmc_dask.start.kmeans import kmeans, within_clusters
 
 ICA_STEPS = 15
@@ -33,7 +35,11 @@ def first_guesses(
     leading = _principal(unexplained(problem.rows), 2 * rank + 4)
     white = leading[:, : rank + 1] / np.maximum(leading[:, : rank + 1].std(axis=0), 1e-9)
     angles = leading / np.maximum(np.linalg.norm(leading, axis=1, keepdims=True), 1e-9)
+    crowded = problem.rows.shape[1] > usual_width(rank + given.shape[1])
     while True:
+        if crowded:  # the leading directions may hold nothing but Gaussian nuisance
+            lumpy = _lumpiest(whitened(unexplained(problem.rows)), rank, rng)
+            yield settled(lumpy, _from_components(lumpy, counts, rng))
         for space in (joint, white, angles - angles.mean(axis=0)):
             yield settled(space, _in_turn([space], counts, rng))
         yield settled(white, _from_components(white[:, :rank], counts, rng))
@@ -64,6 +70,14 @@ def _from_components(white: Array, counts: list[int], rng: np.random.Generator) 
             for k, count in enumerate(counts)
         ]
     )
+
+
+def _lumpiest(white: Array, count: int, rng: np.random.Generator) -> Array:
+    """The independent components that come nearest to taking two values."""
+    sources = _independent_components(white, rng)
+    squares = sources * sources
+    excess = (squares * squares).mean(axis=0) - (squares * sources).mean(axis=0) ** 2
+    return sources[:, np.argsort(excess)[:count]]
 
 
 def _independent_components(white: Array, rng: np.random.Generator) -> Array:

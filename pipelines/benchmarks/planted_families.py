@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from sklearn.datasets import make_circles, make_moons
 
 from mvmc_dask.arrays import Array
-from mvmc_dask.datasets import PLANTED
+from mvmc_dask.datasets import PLANTED, Planted
 
 Case = tuple[dict[str, Array], dict[str, Array]]  # views, true labelings
 N_ROWS = 3000
@@ -62,6 +62,13 @@ def unequal_spreads(seed: int) -> Case:
     truth = _labels(rng)
     spreads = np.array([0.5, 1.0, 1.5, 2.5])[truth["a"], None]
     return _placed(rng, truth, lambda shape: spreads * rng.standard_normal(shape))
+
+
+def buried(seed: int) -> Case:
+    """Two groupings of two clusters, under eight stronger Gaussian directions in each view."""
+    lengths = {"a": 5.0, "b": 5.0}
+    views = {"first": lengths, "second": lengths}
+    return Planted(N_ROWS, {"a": 2, "b": 2}, views, nuisance=8).draw(seed)
 
 
 def _counts(seed: int, width: int, depth: float) -> Case:
@@ -138,6 +145,7 @@ FAMILIES: dict[str, Callable[[int], Case]] = {
         heavy_tails,
         correlated,
         unequal_spreads,
+        buried,
         deep_counts,
         shallow_counts,
         sparse_counts,

@@ -39,7 +39,9 @@ def test_a_clear_trait_may_stand_in_two_clusterings():
     assert fit(*figure_one())[1] > 0.98
 
 
-@pytest.mark.parametrize("name", ["correlated", "sparse counts", "rings", "moons in one view"])
+@pytest.mark.parametrize(
+    "name", ["correlated", "buried", "sparse counts", "rings", "moons in one view"]
+)
 def test_harder_families(name):
     assert fit(*FAMILIES[name](0))[1] > 0.97
 
