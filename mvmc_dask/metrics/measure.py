@@ -33,6 +33,14 @@ STRETCHES = 64
 STRETCH_ROWS = 1024
 
 
+def check_result(result: Any) -> None:
+    if not hasattr(result, "dataset"):
+        raise InputError(
+            f"A Result is needed here, not a {type(result).__name__}. Pass a fitted model's "
+            "`result_`, or open_result(path)."
+        )
+
+
 def evaluate(
     result: Result,
     views: Any = None,
@@ -46,6 +54,7 @@ def evaluate(
     The known labelings are the result's annotations, and those of `views` if it is given.
     The silhouette and the Dunn index use at most `exact_rows` rows of the embedding.
     """
+    check_result(result)
     if exact_rows < 2:
         raise InputError(f"exact_rows is {exact_rows}; give at least 2.")
     dataset, n_clusters = result.dataset, list(result.n_clusters)

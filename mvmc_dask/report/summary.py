@@ -7,7 +7,7 @@ import dask.array as da
 import pandas as pd
 
 from mvmc_dask.metrics.evaluation import Evaluation
-from mvmc_dask.metrics.measure import evaluate
+from mvmc_dask.metrics.measure import check_result, evaluate
 from mvmc_dask.report.drawn import Drawn
 from mvmc_dask.report.findings import Findings
 from mvmc_dask.report.layout import Layout, lay_out
@@ -45,6 +45,7 @@ def summarise(result: Result, views: Any = None) -> Summary:
     `views` are those of the fit, by default its store. They give the features that mark each
     cluster, and may bring further annotations.
     """
+    check_result(result)
     dataset = result.dataset
     found = fitted_views(result, views)
     views, why_not = (None, found) if isinstance(found, str) else (found, None)
