@@ -19,7 +19,7 @@ from unittest.mock import patch
 
 import numpy as np
 from planted_families import DIRTY, FAMILIES, Case, lacking_views, rare_cluster
-from scipy.sparse import issparse
+from scipy.sparse import csr_array
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import normalized_mutual_info_score as nmi
@@ -55,17 +55,19 @@ def ours(views: Any, counts: list[int], seed: int, given: Any = None, **settings
     return MVMC(counts, random_state=seed, **settings).fit(views, given=given).labels_
 
 
+def _for_peer(view: csr_array) -> Array:
+    if view.min() >= 0 and view.nnz < 0.1 * np.prod(view.shape):
+        view = TfidfTransformer().fit_transform(view.log1p())
+    return view.toarray()
+
+
 def peer(views: Any, counts: list[int], seed: int) -> Array:
     """ClustPy's NrKmeans with ten starts and a noise space, on the views side by side."""
     from clustpy.alternative import NrKmeans
 
-    parts = [
-        TfidfTransformer().fit_transform(view.log1p()).toarray() if issparse(view) else view
-        for view in views.values()
-    ]
-    rows = np.hstack(parts).astype(np.float64)
+    rows = np.hstack([_for_peer(csr_array(view, dtype=np.float64)) for view in views.values()])
     if rows.shape[1] > 100:
-        rows = PCA(100, random_state=seed).fit_transform(rows)
+        rows = PCA(min(100, len(rows) - 1), random_state=seed).fit_transform(rows)
     labels = NrKmeans([*counts, 1], n_init=10, random_state=seed).fit(rows).labels_
     return labels[:, : len(counts)]
 
@@ -105,7 +107,7 @@ class Benchmark:
 
     def truth(self) -> None:
         """Real data with several labelings: mean NMI, and its range over the seeds."""
-        self.table(self.real("truth"))
+        self.table(self.real("truth"), comparable=True)
 
     def halves(self) -> None:
         """Choose among other constants on half of the real sets, score the other half, and swap."""
@@ -231,7 +233,9 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
     parser.add_argument("--data", type=Path, default=os.environ.get("MVMC_DATA"))
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--peer", action="store_true", help="also run ClustPy on the families")
+    parser.add_argument(
+        "--peer", action="store_true", help="also run ClustPy on truth and families"
+    )
     parser.add_argument("--rare-rows", type=int, default=20_000)
     args = parser.parse_args()
     if unknown := set(args.suites) - set(SUITES):
