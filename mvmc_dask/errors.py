@@ -11,3 +11,9 @@ class ClusterError(RuntimeError):
 
 class BusyError(RuntimeError):
     """Another run is writing the same output; running again when it ends will help."""
+
+
+def missing_extra(what: object, package: str | None, extra: str) -> InputError:
+    return InputError(
+        f'{what} needs {package}. In your clone of mvmc_dask, run: pip install ".[{extra}]"'
+    )

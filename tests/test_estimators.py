@@ -232,6 +232,13 @@ def test_bad_input_is_named_and_leaves_nothing(views, options, message, tmp_path
     assert not list(tmp_path.iterdir())
 
 
+def test_an_anndata_is_refused_with_the_way_in():
+    cells = pytest.importorskip("anndata").AnnData(np.eye(9))
+    for views in (cells, {"rna": cells}):
+        with pytest.raises(InputError, match=r"whole AnnData.*ingest"):
+            MVMC([2]).fit(views)
+
+
 def test_scattered_gaps_are_filled_and_reported():
     views, truth = SMALL.draw()
     views["view0"][np.random.default_rng(0).random((400, 12)) < 0.03] = np.nan

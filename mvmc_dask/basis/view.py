@@ -30,7 +30,7 @@ METHOD_NOTES = {
     "balanced": "features centred and brought to a similar spread",
     "standard": "features centred and brought to unit variance",
     "centre": "features centred",
-    "tfidf": "sparse counts weighted by rarity (tf-idf), rows brought to unit length",
+    "tfidf": "sparse values weighted by rarity (tf-idf), rows brought to unit length",
 }
 
 

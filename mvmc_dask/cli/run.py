@@ -62,7 +62,8 @@ def carry_out(job: "Job", args: argparse.Namespace, accept_changes: bool = False
         shares = ", ".join("new" if share is None else f"{share:.1%}" for share in moved)
         sections.append(f"Samples that changed cluster since the result before: {shares}")
     state = "is up to date" if manifest.status == "unchanged" else "is written"
-    sections.append(without_secrets(f"{job.outputs.result} {state}."))
+    beside = f" See also: {', '.join(job.outputs.files)}" if job.outputs.files else ""
+    sections.append(without_secrets(f"{job.outputs.result} {state}.{beside}"))
     print("\n\n".join(sections))
     return 0
 

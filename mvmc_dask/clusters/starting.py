@@ -14,7 +14,7 @@ import psutil
 from distributed import LocalCluster, Security
 
 from mvmc_dask.clusters.settings import ClusterSettings
-from mvmc_dask.errors import InputError
+from mvmc_dask.errors import InputError, missing_extra
 
 # Dask has glibc return freed memory at once, and our kernels then spend half their time on page
 # faults. These limits keep the memory of a few blocks in hand.
@@ -108,7 +108,7 @@ def check_slurm(settings: ClusterSettings) -> None:
         import cryptography  # noqa: F401
         import dask_jobqueue  # noqa: F401
     except ImportError as error:
-        raise InputError(f"slurm = true needs {error.name}. Install mvmc-dask[slurm].") from error
+        raise missing_extra("slurm = true", error.name, "slurm") from error
     if shutil.which("sbatch") is None:
         raise InputError("slurm = true, but there is no `sbatch` here. Run on a node that has it.")
     if settings.slurm_interface not in (interfaces := sorted(psutil.net_if_addrs())):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from mvmc_dask.errors import InputError
+from mvmc_dask.errors import InputError, missing_extra
 from mvmc_dask.exports.files import OutputFile
 from mvmc_dask.exports.text_tables import write_csv
 from mvmc_dask.result import Result
@@ -79,6 +79,11 @@ def write_table(tables: Tables, path: Location, n_rows: int, made_from: str = ""
 
 
 def _dataset(labelled: Any) -> xr.Dataset:
+    if not isinstance(labelled, Result | xr.Dataset):
+        raise InputError(
+            f"Labels come from a Result or its predictions, not a {type(labelled).__name__}. Pass "
+            "a fitted model's `result_`, or open_result(path)."
+        )
     return labelled.dataset if isinstance(labelled, Result) else labelled
 
 
@@ -155,7 +160,7 @@ def _writer(path: Location, n_rows: int) -> Callable[[Tables, Path], None]:
         raise InputError(f"{path}: give the table a name that ends in {', '.join(_FORMATS)}.")
     write, module, extra = _FORMATS[suffix]
     if not find_spec(module):
-        raise InputError(f"{path} needs {module}: pip install 'mvmc-dask[{extra}]'")
+        raise missing_extra(path, module, extra)
     if suffix == ".xlsx" and n_rows > SHEET_ROWS:
         raise InputError(
             f"{path}: a sheet holds {SHEET_ROWS:,} rows, not {n_rows:,}. Use .csv or .parquet."

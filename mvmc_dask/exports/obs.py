@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mvmc_dask.errors import InputError
+from mvmc_dask.errors import InputError, missing_extra
 from mvmc_dask.exports.files import OutputFile
 from mvmc_dask.exports.labels import label_tables
 from mvmc_dask.progress import log
@@ -30,7 +30,7 @@ def export_obs(
 ) -> None:
     """Write a copy of an .h5ad or .h5mu file with the labels in `obs`. No matrix is loaded."""
     if not find_spec("anndata"):
-        raise InputError(f"{source} needs anndata: pip install 'mvmc-dask[anndata]'")
+        raise missing_extra(source, "anndata", "anndata")
     import h5py
     from anndata import OldFormatWarning
     from anndata.io import read_elem, write_elem

@@ -12,7 +12,7 @@ from zipfile import ZipFile
 from fsspec import AbstractFileSystem
 from fsspec.utils import infer_compression
 
-from mvmc_dask.errors import InputError
+from mvmc_dask.errors import InputError, missing_extra
 from mvmc_dask.readers.options import ReadOptions
 
 MAX_FEATURES = 100_000_000
@@ -142,7 +142,5 @@ def require(module: str, extra: str, file: File) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        raise InputError(
-            f"{file}: reading this format needs {module.partition('.')[0]}. "
-            f'In your clone of mvmc_dask, run: pip install ".[{extra}]"'
-        ) from error
+        what = f"{file}: reading this format"
+        raise missing_extra(what, module.partition(".")[0], extra) from error

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import fsspec
 
-from mvmc_dask.errors import InputError
+from mvmc_dask.errors import InputError, missing_extra
 
 Location: TypeAlias = str | os.PathLike[str]
 
@@ -43,6 +43,8 @@ def filesystem(url: str) -> tuple[Any, str]:
     try:
         fs, path = fsspec.url_to_fs(url)
     except (ImportError, ValueError) as error:
+        if isinstance(error, ImportError) and url.startswith("s3://"):
+            raise missing_extra("An s3:// URL", "s3fs", "s3") from error
         raise InputError(f"{redact(url)} cannot be opened: {error}") from error
     fs.invalidate_cache()  # other processes write here too
     return fs, path

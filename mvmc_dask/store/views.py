@@ -39,6 +39,7 @@ def open_views(source: Any, *, block_bytes: int | None = None) -> xr.Dataset:
 
 
 def _named(source: Any) -> dict[str, Any]:
+    _refuse_annotated(source)
     if isinstance(source, Mapping):
         named = {str(name): view for name, view in source.items()}
         if len(named) < len(source):
@@ -56,6 +57,15 @@ def _named(source: Any) -> dict[str, Any]:
     return {f"view_{position}": view for position, view in enumerate(source)}
 
 
+def _refuse_annotated(source: Any) -> None:
+    """AnnData and MuData have a shape, and NumPy would index into them without end."""
+    if hasattr(source, "obs_names"):
+        raise InputError(
+            f"A view cannot be a whole {type(source).__name__}. Save it and pass the file to "
+            "mvmc_dask.ingest, which keeps its ids and annotations, or pass a matrix such as .X."
+        )
+
+
 def _text(values: Any) -> da.Array:
     lazy = values if isinstance(values, da.Array) else wrap_rows(np.asarray(values))
     return lazy.map_blocks(as_text, meta=np.empty(0, object))
@@ -69,6 +79,7 @@ def _column(values: Any) -> da.Array:
 def _from_arrays(arrays: dict[str, Any], block_bytes: int) -> xr.Dataset:
     indexes, features, described = {}, {}, {}
     for name, view in arrays.items():
+        _refuse_annotated(view)
         if isinstance(view, str | os.PathLike):
             raise InputError(
                 f"View {name!r} is a path, not an array. Make a store of the files with "
