@@ -18,6 +18,7 @@ MIN_RELIABILITY = 0.2  # of a direction in a view's graph
 MAX_GRAPH_WIDTH = 32
 MAX_WIDTH = 96
 IMPUTING_RIDGE = 0.05
+STRAIGHT_WITHIN = 4.0
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Embedding:
     radii: Array  # their squares -> a row's squared distance from the mean
     centre: Array
     shape: Array
+    near: float = 1e-6  # rows within this squared distance are not drawn in; the mean one is 1
 
     def features(self, scores: dict[str, Array]) -> Array:
         return (self._drawn_in(self._components(scores)) - self.centre) @ self.shape
@@ -60,6 +62,10 @@ class Embedding:
             name: view.denoised(part)
             for (name, view), part in zip(self.views.items(), parts, strict=True)
         }
+
+    def straightened(self, scores: dict[str, Array]) -> "Embedding":
+        """The same space with only outliers drawn in, which keeps Gaussian clusters Gaussian."""
+        return replace(self, near=STRAIGHT_WITHIN)._shaped(self._components(scores))
 
     def followed_by(self, matrix: Array) -> "Embedding":
         return replace(self, shape=self.shape @ matrix)
@@ -83,7 +89,15 @@ class Embedding:
     def _drawn_in(self, components: Array) -> Array:
         """Joint directions, with far rows drawn in so that they do not claim clusters."""
         rows = components @ self.joint
-        return rows / (rows**2 @ self.radii + 1e-6)[:, None] ** 0.25
+        squared = np.maximum(rows**2 @ self.radii, self.near) / max(self.near, 1)
+        return rows / squared[:, None] ** 0.25
+
+    def _shaped(self, components: Array) -> "Embedding":
+        rows = self._drawn_in(components)
+        centre = rows.mean(axis=0)
+        rows -= centre
+        signal, axes = leading_eigenpairs(rows.T @ rows / len(rows), rows.shape[1])
+        return replace(self, centre=centre, shape=axes / np.sqrt(1 + signal))
 
 
 def join(scores: dict[str, Array], view_weights: dict[str, float], rank: int) -> Embedding:
@@ -104,13 +118,7 @@ def join(scores: dict[str, Array], view_weights: dict[str, float], rank: int) ->
     covariance = components.T @ components / len(components) * np.outer(weights, weights)
     signal, axes = leading_eigenpairs(covariance, min(usual_width(rank) + stepped, MAX_WIDTH))
     radii = 1 / (1 + signal) / np.sum(signal / (1 + signal))
-    embedding = replace(embedding, joint=weights[:, None] * axes, radii=radii)
-
-    rows = embedding._drawn_in(components)
-    centre = rows.mean(axis=0)
-    rows -= centre
-    signal, axes = leading_eigenpairs(rows.T @ rows / len(rows), len(signal))
-    return replace(embedding, centre=centre, shape=axes / np.sqrt(1 + signal))
+    return replace(embedding, joint=weights[:, None] * axes, radii=radii)._shaped(components)
 
 
 def usual_width(rank: int) -> int:

@@ -15,8 +15,9 @@ from mvmc_dask.solver import Penalties
 from mvmc_dask.start.additive import Clusterings, Edges, Problem, solve
 from mvmc_dask.start.counts import choose_counts
 from mvmc_dask.start.embedding import Embedding, join
+from mvmc_dask.start.merit import merit_of
 from mvmc_dask.start.screening import screen
-from mvmc_dask.start.search import ROUNDS, search
+from mvmc_dask.start.search import ROUNDS, TIGHT_COUPLING, search
 from mvmc_dask.start.shaping import shape
 from mvmc_dask.start.spare import admit_rare_clusters, share_traits
 
@@ -80,6 +81,13 @@ def prepare(
     size = max(SEARCH_ROWS, ROWS_PER_CLUSTER * max(counts))
     views = embedding.view_features({name: each[:size] for name, each in scores.items()})
     found = _search_head(problem, views, weights, seed)
+
+    # Drawing rows in tames uneven spreads, but bends the borders between even, touching clusters.
+    straight = embedding.straightened(scores)
+    rival = Clusterings(replace(problem, rows=straight.features(scores)), found.labels)
+    rival.refine(3 * ROUNDS, TIGHT_COUPLING)
+    if merit_of(rival) > merit_of(found):
+        embedding, found = straight, rival
 
     if problem.aversion < MAX_SHARING_AVERSION:
         found = share_traits(found)

@@ -152,3 +152,13 @@ def test_real_data(data_dir, name, least):
         views = {key: file[key] for key in file if key.startswith("view_")}
         truth = {key: file[key] for key in file if key.startswith("label_")}
     assert fit(views, truth)[1] > least
+
+
+def test_touching_gaussian_clusters_are_parted_as_well_as_by_their_true_centres():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(3, size=(3000, 2))
+    near, far = np.array([[0, 0], [3.5, 0], [20, 8]]), np.array([[0, 0], [25, 0], [0, 12]])
+    rows = np.hstack([near[truth[:, 0]], far[truth[:, 1]]]) + rng.normal(size=(3000, 4))
+    best = ((rows[:, None, :2] - near) ** 2).sum(axis=2).argmin(axis=1)
+    labels = MVMC([3, 3], random_state=0).fit_predict([rows])
+    assert matched_nmi(labels, {"best": best})[0] > 0.95
