@@ -70,7 +70,7 @@ def plan(inputs: Inputs, n_given: int, reclaimable: int = 0) -> Plan:
     wanted = inputs.n_directions(n_given)
     scores = sum(min(wanted, view.shape[1]) for view in views.values())
     co = settings.n_feature_clusters is not None
-    rank = min(scores, n if settings.preset else (4 if co else 2) * (sum(counts) - len(counts)) + 4)
+    rank = min(scores, n if settings.preset else (4 if co else 1) * (sum(counts) - len(counts)))
     edges = len(views) * settings.n_neighbors
 
     # Bytes for one row. L has each edge in both directions, less those that are mutual.
