@@ -17,13 +17,14 @@ from mvmc_dask.start.counts import choose_counts
 from mvmc_dask.start.embedding import Embedding, join
 from mvmc_dask.start.merit import merit_of
 from mvmc_dask.start.screening import screen
-from mvmc_dask.start.search import ROUNDS, TIGHT_COUPLING, search
+from mvmc_dask.start.search import ROUNDS, polished, search
 from mvmc_dask.start.shaping import shape
 from mvmc_dask.start.spare import admit_rare_clusters, share_traits
 
 SEARCH_ROWS = 2048
 ROWS_PER_CLUSTER = 30
 FEW_DISTINCT_ROWS = 20
+ROWS_PER_DIRECTION = 100  # with fewer, borders are too uncertain for their bend to matter
 MAX_AVERSION = 15.0  # beyond it, the tolls drown the data and nothing more is gained
 MAX_SHARING_AVERSION = 10.0  # from here on, not even a clear trait may stand in two clusterings
 
@@ -83,11 +84,11 @@ def prepare(
     found = _search_head(problem, views, weights, seed)
 
     # Drawing rows in tames uneven spreads, but bends the borders between even, touching clusters.
-    straight = embedding.straightened(scores)
-    rival = Clusterings(replace(problem, rows=straight.features(scores)), found.labels)
-    rival.refine(3 * ROUNDS, TIGHT_COUPLING)
-    if merit_of(rival) > merit_of(found):
-        embedding, found = straight, rival
+    if len(rows) >= ROWS_PER_DIRECTION * problem.rows.shape[1]:
+        straight = embedding.straightened(scores)
+        rival = polished(replace(problem, rows=straight.features(scores)), found.labels)
+        if merit_of(rival) > merit_of(found):
+            embedding, found = straight, rival
 
     if problem.aversion < MAX_SHARING_AVERSION:
         found = share_traits(found)
