@@ -51,7 +51,7 @@ class Embedding:
     radii: Array  # their squares -> a row's squared distance from the mean
     centre: Array
     shape: Array
-    near: float = 1e-6  # rows within this squared distance are not drawn in; the mean one is 1
+    near: float = 0.0  # rows within this squared distance are not drawn in; the mean one is 1
 
     def features(self, scores: dict[str, Array]) -> Array:
         return (self._drawn_in(self._components(scores)) - self.centre) @ self.shape
@@ -89,7 +89,7 @@ class Embedding:
     def _drawn_in(self, components: Array) -> Array:
         """Joint directions, with far rows drawn in so that they do not claim clusters."""
         rows = components @ self.joint
-        squared = np.maximum(rows**2 @ self.radii, self.near) / max(self.near, 1)
+        squared = np.maximum(rows**2 @ self.radii + 1e-6, self.near) / max(self.near, 1)
         return rows / squared[:, None] ** 0.25
 
     def _shaped(self, components: Array) -> "Embedding":
