@@ -17,7 +17,7 @@ from mvmc_dask.start.counts import choose_counts
 from mvmc_dask.start.embedding import Embedding, join
 from mvmc_dask.start.merit import merit_of
 from mvmc_dask.start.screening import screen
-from mvmc_dask.start.search import ROUNDS, polished, search
+from mvmc_dask.start.search import ROUNDS, TIGHT_COUPLING, search
 from mvmc_dask.start.shaping import shape
 from mvmc_dask.start.spare import admit_rare_clusters, share_traits
 
@@ -86,7 +86,8 @@ def prepare(
     # Drawing rows in tames uneven spreads, but bends the borders between even, touching clusters.
     if len(rows) >= ROWS_PER_DIRECTION * problem.rows.shape[1]:
         straight = embedding.straightened(scores)
-        rival = polished(replace(problem, rows=straight.features(scores)), found.labels)
+        rival = Clusterings(replace(problem, rows=straight.features(scores)), found.labels)
+        rival.refine(3 * ROUNDS, TIGHT_COUPLING)
         if merit_of(rival) > merit_of(found):
             embedding, found = straight, rival
 

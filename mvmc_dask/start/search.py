@@ -56,14 +56,8 @@ class Pool:
             rival = self.members[rng.integers(len(self.members))][1][rng.integers(h)]
             move(found, int(rng.integers(h)), rival, rng)
             self.add(found.refine(ROUNDS, pressure=pressures[rng.integers(len(pressures))]))
-        self.polish()
-
-    def polish(self) -> None:
-        """Let the best candidate settle, under each pressure."""
-        for pressure in PRESSURES:
-            self.add(
-                self.clusterings().refine(3 * ROUNDS, pressure=self.problem.aversion * pressure)
-            )
+        for pressure in pressures:
+            self.add(self.clusterings().refine(3 * ROUNDS, pressure=pressure))
         self.add(self.clusterings().refine(3 * ROUNDS, TIGHT_COUPLING))
 
 
@@ -83,14 +77,6 @@ def search(problem: Problem, views: list[Array], rng: np.random.Generator) -> Cl
     final = Pool(problem, winners)
     final.improve((cross, cross, regroup, cross, halve), n_moves, len(winners), rng)
     return final.clusterings()
-
-
-def polished(problem: Problem, labels: Array) -> Clusterings:
-    """The best clusterings near these labels."""
-    pool = Pool(problem)
-    pool.add(Clusterings(problem, labels))
-    pool.polish()
-    return pool.clusterings()
 
 
 def _effort(problem: Problem) -> tuple[int, int, int]:
