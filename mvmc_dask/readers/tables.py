@@ -19,6 +19,7 @@ from mvmc_dask.readers.options import ReadOptions
 
 Batch = tuple[Array, list[Array]]  # some rows: the features, and each of Roles.texts
 MAX_COLUMNS = 1_000_000
+LARGE_PIECE_BYTES = 2**25
 MAX_ENCODED = 1000
 _TOTAL = names.Kind(r"(grand_)?totals?|sum|mean|average")
 _LONG_FORMAT = names.Kind(r"(row|i)_(col|column|j)_\w+")
@@ -151,7 +152,7 @@ def collect(
             spill.add(0, block := _narrowed(block))
             n, dtype, last = n + len(block), np.result_type(dtype, block.dtype), block[-1].copy()
             for so_far, piece in zip(pieces, texts, strict=True):
-                so_far.append(piece)
+                _append(so_far, piece)
     if not n:
         raise InputError(f"{where} has no rows of data")
     notes = roles.notes
@@ -207,6 +208,14 @@ def collect(
     elif not part.annotations:
         raise InputError(f"{where} has no column but its ids; check --separator")
     return Contents([part], notes)
+
+
+def _append(pieces: list[Array], piece: Array) -> None:
+    """Merge small pieces as they add up, since only large ones go back to the system when freed."""
+    pieces.append(piece)
+    large = sum(each.nbytes >= LARGE_PIECE_BYTES for each in pieces)
+    if sum(each.nbytes for each in pieces[large:]) >= LARGE_PIECE_BYTES and len(pieces) > large + 1:
+        pieces[large:] = [_concatenated(pieces[large:])]
 
 
 def _concatenated(pieces: list[Array]) -> Array:
