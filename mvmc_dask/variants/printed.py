@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from mvmc_dask.arrays import Array, Block
+from mvmc_dask.basis.rows import dense
 from mvmc_dask.errors import InputError
 from mvmc_dask.solver import Penalties, Solution, Step, Sums
 from mvmc_dask.variants.linear import LinearEmbedding, PlainStart
@@ -44,7 +45,7 @@ class RawBasis:
 
     @classmethod
     def learn(cls, rows: Block) -> Self:
-        values = _dense(rows)
+        values = dense(rows)
         if np.isnan(values).any():
             raise InputError("preset='paper' takes no missing values. Fill them, or leave it out.")
         narrow = values.shape[1] <= len(values)
@@ -61,10 +62,6 @@ class RawBasis:
 
     def scaled_slabs(self, block: Block) -> Iterator[tuple[slice, Block, Array]]:
         yield slice(None), block.astype(np.float64), np.zeros(block.shape[0], bool)
-
-
-def _dense(rows: Block) -> Array:
-    return np.asarray(rows if isinstance(rows, np.ndarray) else rows.toarray(), np.float64)
 
 
 def prepare_printed(scores: dict[str, Array], n_clusters: list[int]) -> PlainStart:
