@@ -17,16 +17,18 @@ from mvmc_dask.start.kmeans import one_hot
 
 COUPLING = 0.75  # below 1, two clusterings cannot hold each other in place with opposite errors
 MAX_TOLL_STEP = 1.5  # in nats; larger steps make the labels swing
+MAX_LEVERAGE = 0.8
 SETTLED = 0.002  # the share of rows that may still move
 
 
 @dataclass(frozen=True)
 class Edges:
-    """The neighbour graphs' edges, with weights that sum to 1."""
+    """One view's neighbour graph, with weights that sum to 1, and the view's own weight."""
 
     heads: Array
     tails: Array
     weights: Array
+    say: float
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Problem:
     counts: list[int]
     given: Array  # centred and white; it may have no columns
     aversion: float = 1.0  # to dependence between clusterings, relative to the default
-    edges: Edges | None = None
+    graphs: tuple[Edges, ...] = ()
 
     @cached_property
     def parts(self) -> list[slice]:
@@ -50,6 +52,11 @@ class Problem:
     @cached_property
     def ridge(self) -> Array:
         return np.eye(self.rows.shape[1]) - self.rows.T @ self.rows / len(self.rows)
+
+    @cached_property
+    def freedom(self) -> float:
+        """The number of directions, each counted by how far it stands above the ridge."""
+        return float(len(self.ridge) - np.trace(self.ridge))
 
 
 class Clusterings:
@@ -104,14 +111,20 @@ class Clusterings:
         return effects[part], noise, removed
 
     def refine(
-        self, rounds: int, coupling: float = COUPLING, pressure: float = 0, euclidean: bool = False
+        self,
+        rounds: int,
+        coupling: float = COUPLING,
+        pressure: float = 0,
+        release: float = 0,
+        euclidean: bool = False,
     ) -> Self:
         """Give rows to their nearest centres, in the metric of the noise unless `euclidean`.
 
-        `pressure` puts a toll on the cells that make two clusterings dependent.
+        `pressure` puts a toll on the cells that make two clusterings dependent. At a `release`
+        of 1, a row is judged about as if it were left out of the fit, in all rounds but the last.
         """
         tolls = np.zeros_like(self.gram)
-        for _ in range(rounds):
+        for left in reversed(range(rounds)):
             moved = 0
             for k, part in enumerate(self.problem.parts):
                 centres, noise, others = self.discriminant(k, coupling)
@@ -121,13 +134,31 @@ class Clusterings:
                     change = pressure * self._crowding(k) - tolls[:, part]
                     tolls[:, part] += change / max(pressure / MAX_TOLL_STEP, 2)
                     shifts -= tolls[:, part]
-                shifts[part] = -0.5 * (centres.T * slopes).sum(axis=0)
+                products = centres @ slopes
+                shifts[part] = -0.5 * products.diagonal()
+                if release and left:
+                    shifts[part] += release * self._own_pull(k, products)
                 labels = (self.table @ np.vstack([slopes, shifts])).argmax(axis=1)
                 if np.bincount(labels, minlength=len(centres)).all():
                     moved += self.relabel(k, labels)
             if moved <= SETTLED * len(self.table):
                 break
         return self
+
+    def _own_pull(self, k: int, products: Array) -> Array:
+        """The lead that a typical row gives its own cluster over each other one, by being fitted.
+
+        It draws the centre toward itself and widens the noise along its own residual. With few
+        rows for each direction, that alone holds nearly any labels in place.
+        """
+        n_rows, freedom = len(self.table), self.problem.freedom
+        sizes = self.shares(k) * n_rows
+        leaving, joining = sizes[:, None] / np.maximum(sizes[:, None] - 1, 1), sizes / (sizes + 1)
+        gaps = products.diagonal()[:, None] + products.diagonal() - 2 * products
+        leverage = np.minimum(leaving * freedom / n_rows, MAX_LEVERAGE)
+        pull = (gaps * leverage + freedom * (leaving / joining - 1)) / 2
+        np.fill_diagonal(pull, 0)
+        return pull
 
     def _crowding(self, k: int) -> Array:
         """How much fuller than by chance each cell of k and another clustering is, as a log."""

@@ -19,6 +19,10 @@ MAX_GRAPH_WIDTH = 32
 MAX_WIDTH = 96
 IMPUTING_RIDGE = 0.05
 STRAIGHT_WITHIN = 4.0
+# The ridge on the search's noise, in noise floors. It must be low for faint groupings to count.
+MIN_RIDGE = 0.15
+CROWDING_RIDGE = 3.0  # times the directions for each row, as few rows can be parted by chance
+RELATIVE_RIDGE = 0.03  # of a direction's variance, which caps what near-copies of a row can gain
 
 
 @dataclass(frozen=True)
@@ -97,14 +101,12 @@ class Embedding:
         centre = rows.mean(axis=0)
         rows -= centre
         signal, axes = leading_eigenpairs(rows.T @ rows / len(rows), rows.shape[1])
-        return replace(self, centre=centre, shape=axes / np.sqrt(1 + signal))
+        ridge = MIN_RIDGE + CROWDING_RIDGE * rows.shape[1] / len(rows) + RELATIVE_RIDGE * signal
+        return replace(self, centre=centre, shape=axes / np.sqrt(signal + ridge))
 
 
 def join(scores: dict[str, Array], view_weights: dict[str, float], rank: int) -> Embedding:
-    """The space to search for clusterings of this total rank.
-
-    A direction with s times the noise floor's variance gets variance s/(1 + s).
-    """
+    """The space to search for clusterings of this total rank, whitened up to a ridge."""
     usual = round(FLOOR_PLACE * rank)
     places = {name: _floor_place(scores[name], usual) for name in view_weights}
     views = {name: _view_map(scores[name], place) for name, place in places.items()}

@@ -7,21 +7,34 @@ from scipy.special import entr
 from mvmc_dask.arrays import Array
 from mvmc_dask.start.additive import Clusterings, solve
 
-BALANCE = 0.5  # the worth of a nat of label entropy
-AGREEMENT = 0.5  # added to it, if the neighbour graphs bear the labels out
+BALANCE = 0.25  # the worth of a nat of label entropy
+AGREEMENT = 1.0  # added to it, if the neighbour graphs bear the labels out
 PRICE = 2.0  # of a nat that two clusterings share
 SURCHARGE = 16.0  # added to it, times their squared overlap
+# What is given cannot yield, so a true grouping that overlaps it would bear the whole price.
+GIVEN_SURCHARGE = 4.0
+SHARED_CREDIT = 0.7  # the part that a clustering keeps of the fit which the given also provides
+FEWEST_CUTS = 1e-3
 
 
 def merit_of(found: Clusterings) -> float:
     """The fit, plus what the labels' entropy is worth, less the price of their dependence."""
-    noise = np.eye(found.width) - found.cross.T @ solve(found.gram, found.cross)
-    # The rise in log-likelihood over one Gaussian, whose covariance is the identity.
-    fit = -np.log(dpotrf(noise)[0].diagonal()).sum()
+    aversion = found.problem.aversion
     entropies, shared, overlaps = _information(found)
-    cost = _price(shared, overlaps) + _price(*_shared_with_given(found))
-    worth = BALANCE + AGREEMENT * _agreement(found)
-    return float(fit + entropies @ worth - found.problem.aversion * cost)
+    merit = _fit(found, 0) + entropies @ (BALANCE + AGREEMENT * _agreement(found))
+    merit -= aversion * np.sum(shared * (PRICE + SURCHARGE * overlaps**2))
+    if n_given := found.problem.given.shape[1]:
+        merit += SHARED_CREDIT * (_fit(found, n_given) - _fit(found, 0))
+        shared, overlaps = _shared_with_given(found)
+        merit -= shared @ (PRICE * max(aversion - 1, 0) + aversion * GIVEN_SURCHARGE * overlaps**2)
+    return float(merit)
+
+
+def _fit(found: Clusterings, first: int) -> float:
+    """The rise in log-likelihood over one Gaussian, by the effects from the `first` on."""
+    cross = found.cross[first:]
+    noise = np.eye(found.width) - cross.T @ solve(found.gram[first:, first:], cross)
+    return -np.log(dpotrf(noise)[0].diagonal()).sum()
 
 
 def _information(found: Clusterings) -> tuple[Array, Array, Array]:
@@ -38,10 +51,6 @@ def _information(found: Clusterings) -> tuple[Array, Array, Array]:
     return entropies, shared, shared / np.maximum(np.minimum.outer(entropies, entropies), 1e-12)
 
 
-def _price(shared: Array, overlaps: Array) -> float:
-    return float(np.sum(shared * (PRICE + SURCHARGE * overlaps**2)))
-
-
 def _shared_with_given(found: Clusterings) -> tuple[Array, Array]:
     """Half of Pearson's φ² stands in for mutual information, since it suits covariates too."""
     problem = found.problem
@@ -51,9 +60,16 @@ def _shared_with_given(found: Clusterings) -> tuple[Array, Array]:
 
 
 def _agreement(found: Clusterings) -> Array:
-    """For each clustering: 1 if it cuts no edge of the graphs, 0 if as many as chance does."""
-    if (edges := found.problem.edges) is None:
+    """For each clustering: 1 if it cuts no edge of a graph, 0 if as many as chance does.
+
+    The mean over the views is harmonic, since a grouping need not show in all of them.
+    """
+    if not (graphs := found.problem.graphs):
         return np.zeros(len(found.labels))
-    cuts = [edges.weights @ (z.take(edges.heads) != z.take(edges.tails)) for z in found.labels]
+    cuts = [
+        [g.weights @ (z.take(g.heads) != z.take(g.tails)) for g in graphs] for z in found.labels
+    ]
     by_chance = [1 - np.sum(found.shares(k) ** 2) for k in range(len(cuts))]
-    return 1 - np.divide(cuts, np.maximum(by_chance, 1e-12))
+    ratios = np.divide(cuts, np.maximum(by_chance, 1e-12)[:, None]) + FEWEST_CUTS
+    says = np.array([graph.say for graph in graphs])
+    return 1 - says.sum() / (says / ratios).sum(axis=1)

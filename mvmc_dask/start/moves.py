@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 from mvmc_dask.arrays import Array
 from mvmc_dask.start.additive import Clusterings, solve
 from mvmc_dask.start.kmeans import kmeans, one_hot, within_clusters
-from mvmc_dask.start.merit import BALANCE
 
+ENTROPY_WORTH = 0.5  # stands in for the merit's, which depends on the graphs
 SPARE_PIECES = 48  # beyond these, the smallest pieces are not worth merging one by one
 
 # (the clusterings, which one to change, the labels of a rival clustering, rng)
@@ -84,7 +84,7 @@ def merged(rows: Array, pieces: Array, count: int, ridge: Array) -> Array:
         lengths, both, own = products.diagonal(), shares[:, None] + shares, shares * np.log(shares)
         weights = shares[:, None] * shares / both
         growth = weights * np.abs(lengths[:, None] + lengths - 2 * products)
-        cost = np.log1p(growth) / 2 + BALANCE * (both * np.log(both) - own[:, None] - own)
+        cost = np.log1p(growth) / 2 + ENTROPY_WORTH * (both * np.log(both) - own[:, None] - own)
         i, j = divmod((cost + barred).argmin(), n_pieces)
         gap = products[i] - products[j]
         products -= gap[:, None] * (gap * (weights[i, j] / (1 + growth[i, j])))

@@ -126,7 +126,8 @@ def _search_head(
     total = rows[:size].T @ rows[:size] / size + whole.ridge
     rows = rows @ np.linalg.inv(np.linalg.cholesky(total)).T
     given = whitened(whole.given[:size])
-    head = replace(whole, rows=rows[:size], given=given, edges=_edges(views, weights))
+    graphs = tuple(_edges(view, weights[name]) for name, view in views.items())
+    head = replace(whole, rows=rows[:size], given=given, graphs=graphs)
     weighted = [weights[name] * view for name, view in views.items()]
     found = search(head, weighted, np.random.default_rng(seed))
     if size == len(rows):
@@ -141,8 +142,7 @@ def _search_head(
     return Clusterings(whole, labels).refine(ROUNDS)
 
 
-def _edges(views: dict[str, Array], weights: dict[str, float]) -> Edges:
-    graph = sum(weights[name] * laplacian_of({name: view}) for name, view in views.items())
-    upper = triu(graph, 1).tocoo()
+def _edges(view: Array, weight: float) -> Edges:
+    upper = triu(laplacian_of({"view": view}), 1).tocoo()
     shares = upper.data / (upper.sum() or 1)
-    return Edges(upper.row.astype(np.intp), upper.col.astype(np.intp), shares)
+    return Edges(upper.row.astype(np.intp), upper.col.astype(np.intp), shares, weight)

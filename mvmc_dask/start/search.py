@@ -1,23 +1,26 @@
-"""The search: independent runs of guesses and moves, whose winners are then crossed."""
+"""The search: independent runs of guesses and moves, whose winners are crossed and then vote."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 
 import numpy as np
 
 from mvmc_dask.arrays import Array
-from mvmc_dask.start.additive import Clusterings, Problem
+from mvmc_dask.start.additive import COUPLING, Clusterings, Problem
 from mvmc_dask.start.merit import merit_of
 from mvmc_dask.start.moves import MOVES, Move, cross, halve, regroup
 from mvmc_dask.start.seeds import first_guesses
+from mvmc_dask.start.voting import vote
 
 GUESSES = 10
 MOVES_PER_CLUSTERING = 14
 ROUNDS = 5
 PARENTS = 4
 PRESSURES = (0.0, 0.5, 3.0)  # toward independence; the merit decides among them
-TIGHT_COUPLING = 0.97
+LOOSE_COUPLING, TIGHT_COUPLING = 0.4, 0.97
+COUPLINGS = (LOOSE_COUPLING, COUPLING, TIGHT_COUPLING)
+RELEASES = (0.5, 1.0, 2.0)
 MIN_RUNS, MAX_RUNS = 2, 16
 AGREEING_RUNS = 3
 SAME_MERIT = 1e-3
@@ -50,15 +53,16 @@ class Pool:
         """Try moves on the best few candidates, and toward the end on the best alone."""
         h = len(self.problem.counts)
         pressures = [self.problem.aversion * each for each in PRESSURES]
+        manners = list(product(COUPLINGS, pressures, RELEASES))
         for done, move in enumerate(islice(cycle(moves), total)):
             eligible = min(len(self.members), 1 + parents * (total - done) // total)
             found = self.clusterings(int(rng.integers(eligible)))
             rival = self.members[rng.integers(len(self.members))][1][rng.integers(h)]
             move(found, int(rng.integers(h)), rival, rng)
-            self.add(found.refine(ROUNDS, pressure=pressures[rng.integers(len(pressures))]))
+            self.add(found.refine(ROUNDS, *manners[rng.integers(len(manners))]))
         for pressure in pressures:
-            self.add(self.clusterings().refine(3 * ROUNDS, pressure=pressure))
-        self.add(self.clusterings().refine(3 * ROUNDS, TIGHT_COUPLING))
+            self.add(self.clusterings().refine(3 * ROUNDS, pressure=pressure, release=1))
+        self.add(self.clusterings().refine(3 * ROUNDS, TIGHT_COUPLING, release=1))
 
 
 def search(problem: Problem, views: list[Array], rng: np.random.Generator) -> Clusterings:
@@ -69,14 +73,14 @@ def search(problem: Problem, views: list[Array], rng: np.random.Generator) -> Cl
     for _ in range(n_runs):
         pool = Pool(problem)
         for labels in islice(guesses, n_guesses):
-            pool.add(Clusterings(problem, labels).refine(ROUNDS))
+            pool.add(Clusterings(problem, labels).refine(ROUNDS, release=1))
         pool.improve(MOVES, n_moves, PARENTS, rng)
         winners = sorted([*winners, pool.members[0]], key=lambda winner: -winner[0])
         if sum(merit > winners[0][0] - SAME_MERIT for merit, _ in winners) >= AGREEING_RUNS:
             return Pool(problem, winners).clusterings()
-    final = Pool(problem, winners)
+    final = Pool(problem, list(winners))
     final.improve((cross, cross, regroup, cross, halve), n_moves, len(winners), rng)
-    return final.clusterings()
+    return Clusterings(problem, vote([final.members[0], *winners], problem.counts))
 
 
 def _effort(problem: Problem) -> tuple[int, int, int]:

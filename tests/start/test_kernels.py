@@ -12,7 +12,7 @@ from mvmc_dask.basis.spectrum import whitened
 from mvmc_dask.start.additive import Clusterings, Problem
 from mvmc_dask.start.kmeans import kmeans
 from mvmc_dask.start.merit import BALANCE, PRICE, SURCHARGE, merit_of
-from mvmc_dask.start.moves import merged
+from mvmc_dask.start.moves import ENTROPY_WORTH, merged
 
 SEEDS = st.integers(0, 10**6)
 
@@ -67,7 +67,7 @@ def test_merging_is_greedy_in_the_merit(seed):
     pieces = expected = np.unique(rng.integers(7, size=90), return_inverse=True)[1]
 
     def cost(labels):
-        return log_det_of_noise(problem, labels) / 2 - BALANCE * entropy(np.bincount(labels))
+        return log_det_of_noise(problem, labels) / 2 - ENTROPY_WORTH * entropy(np.bincount(labels))
 
     while len(names := np.unique(expected)) > 3:
         joined = (np.where(expected == b, a, expected) for a, b in combinations(names, 2))
