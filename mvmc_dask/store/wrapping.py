@@ -147,10 +147,10 @@ def _sparse_bands(array: da.Array) -> da.Array:
     """Dask's own rechunking cannot be trusted with SciPy blocks."""
     name = f"rows-{tokenize(array.name)}"
     bands = [i for i, rows in enumerate(array.chunks[0]) if rows]
-    layer = {
+    layer: dict[Any, Any] = {
         (name, new, 0): (_join_columns, *[(array.name, old, j) for j in range(array.numblocks[1])])
         for new, old in enumerate(bands)
     }
-    graph = HighLevelGraph.from_collections(name, layer, dependencies=[array])  # type: ignore[arg-type, list-item]
+    graph = HighLevelGraph.from_collections(name, layer, dependencies=[array])
     chunks = (tuple(array.chunks[0][i] for i in bands), (array.shape[1],))
     return SparseRows(graph, name, chunks, meta=sp.csr_array((0, 0), dtype=array.dtype))
