@@ -16,6 +16,7 @@ from mvmc_dask.arrays import Array
 from mvmc_dask.start.kmeans import one_hot
 
 COUPLING = 0.75  # below 1, two clusterings cannot hold each other in place with opposite errors
+FULL_COUPLING = 0.99  # at 1, the effects are not determined
 MAX_TOLL_STEP = 1.5  # in nats; larger steps make the labels swing
 MAX_LEVERAGE = 0.8
 SETTLED = 0.002  # the share of rows that may still move
@@ -78,10 +79,26 @@ class Clusterings:
         change = one_hot(labels[moved], count) - one_hot(self.labels[k, moved], count)
         self.moments[part] += change.T @ self.table[moved] / n_rows
         self.design[moved, part] += change
-        self.gram[:, part] = self.gram[part].T
-        self.gram[part, part] = np.diag(np.bincount(labels, minlength=count) / n_rows)
-        self.labels[k] = labels
+        self._close(k, labels, np.bincount(labels, minlength=count) / n_rows)
         return len(moved)
+
+    def share_out(self, k: int, chances: Array) -> float:
+        """Give the rows to k's clusters in parts, and return how many rows' worth moved.
+
+        The moments are then expected ones, and `relabel` no longer applies.
+        """
+        part = self.problem.parts[k]
+        moved = np.abs(chances - self.design[:, part]).sum() / 2
+        self.design[:, part] = chances
+        self.moments[part] = chances.T @ self.table / len(chances)
+        self._close(k, chances.argmax(axis=1), chances.mean(axis=0))
+        return moved
+
+    def _close(self, k: int, labels: Array, shares: Array) -> None:
+        part = self.problem.parts[k]
+        self.gram[:, part] = self.gram[part].T
+        self.gram[part, part] = np.diag(shares)
+        self.labels[k] = labels
 
     def shares(self, k: int) -> Array:
         return self.gram.diagonal()[self.problem.parts[k]]
@@ -109,6 +126,14 @@ class Clusterings:
         noise = np.eye(self.width) - overlap - overlap.T + removed.T @ self.gram @ removed
         removed[part] = 0
         return effects[part], noise, removed
+
+    def gaps(self, k: int, coupling: float = FULL_COUPLING) -> Array:
+        """Between k's centres, in standard deviations of the noise; infinite on the diagonal."""
+        centres, noise, _ = self.discriminant(k, coupling)
+        products = centres @ solve(noise - 0.99 * self.problem.ridge, centres.T)
+        gaps = np.sqrt(np.abs(_squared_gaps(products)))
+        np.fill_diagonal(gaps, np.inf)
+        return gaps
 
     def refine(
         self,
@@ -154,9 +179,8 @@ class Clusterings:
         n_rows, freedom = len(self.table), self.problem.freedom
         sizes = self.shares(k) * n_rows
         leaving, joining = sizes[:, None] / np.maximum(sizes[:, None] - 1, 1), sizes / (sizes + 1)
-        gaps = products.diagonal()[:, None] + products.diagonal() - 2 * products
         leverage = np.minimum(leaving * freedom / n_rows, MAX_LEVERAGE)
-        pull = (gaps * leverage + freedom * (leaving / joining - 1)) / 2
+        pull = (_squared_gaps(products) * leverage + freedom * (leaving / joining - 1)) / 2
         np.fill_diagonal(pull, 0)
         return pull
 
@@ -175,9 +199,5 @@ def solve(covariance: Array, right: Array) -> Array:
     return dposv(steadied, right)[1]
 
 
-def squared_gaps(centres: Array, noise: Array) -> Array:
-    """The Mahalanobis distances between centres, squared, and infinite on the diagonal."""
-    products = centres @ solve(noise, centres.T)
-    gaps = products.diagonal()[:, None] + products.diagonal() - 2 * products
-    np.fill_diagonal(gaps, np.inf)
-    return gaps
+def _squared_gaps(products: Array) -> Array:
+    return products.diagonal()[:, None] + products.diagonal() - 2 * products

@@ -1,5 +1,6 @@
 """The row-wise map from the views' scores to the joint features F."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -67,9 +68,14 @@ class Embedding:
             for (name, view), part in zip(self.views.items(), parts, strict=True)
         }
 
-    def straightened(self, scores: dict[str, Array]) -> "Embedding":
-        """The same space with only outliers drawn in, which keeps Gaussian clusters Gaussian."""
-        return replace(self, near=STRAIGHT_WITHIN)._shaped(self._components(scores))
+    def sharpened(self, scores: dict[str, Array]) -> Iterator["Embedding"]:
+        """Spaces to draw borders in, without the relative ridge, which tilts them.
+
+        In the second, only outliers are drawn in, which keeps Gaussian clusters Gaussian.
+        """
+        components = self._components(scores)
+        for near in (0.0, STRAIGHT_WITHIN):
+            yield replace(self, near=near)._shaped(components, relative_ridge=0.0)
 
     def followed_by(self, matrix: Array) -> "Embedding":
         return replace(self, shape=self.shape @ matrix)
@@ -96,12 +102,12 @@ class Embedding:
         squared = np.maximum(rows**2 @ self.radii + 1e-6, self.near) / max(self.near, 1)
         return rows / squared[:, None] ** 0.25
 
-    def _shaped(self, components: Array) -> "Embedding":
+    def _shaped(self, components: Array, relative_ridge: float) -> "Embedding":
         rows = self._drawn_in(components)
         centre = rows.mean(axis=0)
         rows -= centre
         signal, axes = leading_eigenpairs(rows.T @ rows / len(rows), rows.shape[1])
-        ridge = MIN_RIDGE + CROWDING_RIDGE * rows.shape[1] / len(rows) + RELATIVE_RIDGE * signal
+        ridge = MIN_RIDGE + CROWDING_RIDGE * rows.shape[1] / len(rows) + relative_ridge * signal
         return replace(self, centre=centre, shape=axes / np.sqrt(signal + ridge))
 
 
@@ -120,7 +126,9 @@ def join(scores: dict[str, Array], view_weights: dict[str, float], rank: int) ->
     covariance = components.T @ components / len(components) * np.outer(weights, weights)
     signal, axes = leading_eigenpairs(covariance, min(usual_width(rank) + stepped, MAX_WIDTH))
     radii = 1 / (1 + signal) / np.sum(signal / (1 + signal))
-    return replace(embedding, joint=weights[:, None] * axes, radii=radii)._shaped(components)
+    return replace(embedding, joint=weights[:, None] * axes, radii=radii)._shaped(
+        components, RELATIVE_RIDGE
+    )
 
 
 def usual_width(rank: int) -> int:

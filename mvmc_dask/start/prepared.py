@@ -13,6 +13,7 @@ from mvmc_dask.errors import InputError
 from mvmc_dask.graph import laplacian_of
 from mvmc_dask.solver import Penalties
 from mvmc_dask.start.additive import Clusterings, Edges, Problem, solve
+from mvmc_dask.start.confounded import recover_confounded, settle_borders
 from mvmc_dask.start.counts import choose_counts
 from mvmc_dask.start.embedding import Embedding, join
 from mvmc_dask.start.merit import merit_of
@@ -24,7 +25,6 @@ from mvmc_dask.start.spare import admit_rare_clusters, share_traits
 SEARCH_ROWS = 2048
 ROWS_PER_CLUSTER = 30
 FEW_DISTINCT_ROWS = 20
-ROWS_PER_DIRECTION = 100  # with fewer, borders are too uncertain for their bend to matter
 MAX_AVERSION = 15.0  # beyond it, the tolls drown the data and nothing more is gained
 MAX_SHARING_AVERSION = 10.0  # from here on, not even a clear trait may stand in two clusterings
 
@@ -82,17 +82,9 @@ def prepare(
     size = max(SEARCH_ROWS, ROWS_PER_CLUSTER * max(counts))
     views = embedding.view_features({name: each[:size] for name, each in scores.items()})
     found = _search_head(problem, views, weights, seed)
-
-    # Drawing rows in tames uneven spreads, but bends the borders between even, touching clusters.
-    if len(rows) >= ROWS_PER_DIRECTION * problem.rows.shape[1]:
-        straight = embedding.straightened(scores)
-        rival = Clusterings(replace(problem, rows=straight.features(scores)), found.labels)
-        rival.refine(3 * ROUNDS, TIGHT_COUPLING)
-        if merit_of(rival) > merit_of(found):
-            embedding, found = straight, rival
-
+    embedding, found = _redraw_borders(embedding, scores, found)
     if problem.aversion < MAX_SHARING_AVERSION:
-        found = share_traits(found)
+        found = share_traits(settle_borders(found))
     if rare := admit_rare_clusters(found):
         notes.append(f"Small, far groups of samples that were given a cluster each: {rare}.")
     notes += [
@@ -129,7 +121,10 @@ def _search_head(
     graphs = tuple(_edges(view, weights[name]) for name, view in views.items())
     head = replace(whole, rows=rows[:size], given=given, graphs=graphs)
     weighted = [weights[name] * view for name, view in views.items()]
-    found = search(head, weighted, np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    found = search(head, weighted, rng)
+    if whole.aversion < MAX_SHARING_AVERSION:
+        found = recover_confounded(found, weighted, rng)
     if size == len(rows):
         return Clusterings(whole, found.labels)
 
@@ -140,6 +135,18 @@ def _search_head(
         labels[k] = (rows @ slopes - 0.5 * (centres.T * slopes).sum(axis=0)).argmax(axis=1)
     labels[:, :size] = found.labels
     return Clusterings(whole, labels).refine(ROUNDS)
+
+
+def _redraw_borders(
+    embedding: Embedding, scores: dict[str, Array], found: Clusterings
+) -> tuple[Embedding, Clusterings]:
+    """Drawing rows in tames uneven spreads, but bends the borders of even, touching clusters."""
+    rivals = []
+    for space in embedding.sharpened(scores):
+        problem = replace(found.problem, rows=space.features(scores))
+        refined = Clusterings(problem, found.labels).refine(3 * ROUNDS, TIGHT_COUPLING)
+        rivals += [(space, Clusterings(problem, found.labels)), (space, refined)]
+    return max(rivals, key=lambda rival: merit_of(rival[1]))
 
 
 def _edges(view: Array, weight: float) -> Edges:

@@ -1,17 +1,14 @@
 """Which views take part: not the constant ones, pure noise, or copies of another."""
 
 import numpy as np
-from scipy.stats import normaltest
 
 from mvmc_dask.arrays import Array
 from mvmc_dask.basis import ViewBasis
 from mvmc_dask.basis.spectrum import whitened
 from mvmc_dask.errors import InputError
+from mvmc_dask.start.noise import is_noise
 
 SCREEN_ROWS = 4096
-CHANCE_MARGIN = 1.1
-SHAPE_LIMIT = 30.0  # for D'Agostino's statistic, which is about χ² with 2 degrees of freedom
-MIN_SHAPE_ROWS = 20
 LINKED_SCORES = 8
 COPY_RESIDUE = 1e-6
 
@@ -41,8 +38,9 @@ def screen(
         name
         for name in optional
         if name in kept
-        and _is_shapeless(bases[name], scores[name])
+        and len(kept) > 1
         and not any(_are_linked(kept[name], kept[other]) for other in kept if other != name)
+        and is_noise(bases[name], scores[name][present(scores[name])])
     ]
     if len(noise) < len(kept):
         reasons |= dict.fromkeys(noise, "it looks like noise (give it a weight to keep it)")
@@ -69,16 +67,6 @@ def _is_copy(view: Array, other: Array) -> bool:
     target, source = view[rows][:512], whitened(other[rows][:512])
     explained = np.sum((source.T @ target / len(target)) ** 2)
     return bool(explained > (1 - COPY_RESIDUE) * target.var(axis=0).sum() > 0)
-
-
-def _is_shapeless(basis: ViewBasis, scores: Array) -> bool:
-    """No more correlated than independent features are, and Gaussian in every direction."""
-    if basis.chance * CHANCE_MARGIN < 1:
-        return False
-    if basis.scaling.sparse:  # its scores have long tails even then
-        return True
-    rows = scores[present(scores)]
-    return len(rows) >= MIN_SHAPE_ROWS and bool(np.all(normaltest(rows).statistic < SHAPE_LIMIT))
 
 
 def _are_linked(view: Array, other: Array) -> bool:

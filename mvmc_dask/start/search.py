@@ -65,12 +65,14 @@ class Pool:
         self.add(self.clusterings().refine(3 * ROUNDS, TIGHT_COUPLING, release=1))
 
 
-def search(problem: Problem, views: list[Array], rng: np.random.Generator) -> Clusterings:
+def search(
+    problem: Problem, views: list[Array], rng: np.random.Generator, max_runs: int = MAX_RUNS
+) -> Clusterings:
     """The clusterings of the highest merit found. It stops early when runs agree."""
     n_runs, n_guesses, n_moves = _effort(problem)
     guesses = first_guesses(problem, views, rng)
     winners: list[tuple[float, Array]] = []
-    for _ in range(n_runs):
+    for _ in range(min(n_runs, max_runs)):
         pool = Pool(problem)
         for labels in islice(guesses, n_guesses):
             pool.add(Clusterings(problem, labels).refine(ROUNDS, release=1))

@@ -5,8 +5,11 @@ from scipy.linalg import eigh, orth
 
 from mvmc_dask.arrays import Array
 from mvmc_dask.basis.spectrum import spectrum
-from mvmc_dask.start.additive import Clusterings
+from mvmc_dask.start.additive import FULL_COUPLING, Clusterings
 
+# HSIC grows with the square of this, and the rest of J in proportion. At 1, the default λ1 would
+# push the borders between groupings that the search found to be truly dependent.
+LARGEST_VARIANCE = 0.1
 MIN_VARIANCE = 1e-6  # of the largest; F must have full rank in single precision
 MIN_REACH = 0.05  # the squared range of the centres along an axis, in noise variances
 
@@ -23,7 +26,8 @@ def shape(found: Clusterings) -> tuple[Array, Array]:
     turns = turns[:, variances > MIN_VARIANCE * variances[0]]
     ends = np.cumsum([block.shape[1] for block in blocks])
     own = [orth(part.T, rcond=1e-6) for part in np.split(turns, ends[:-1])]
-    return axes @ turns / np.sqrt(variances[0]), np.array([each @ each.T for each in own])
+    scale = np.sqrt(LARGEST_VARIANCE / variances[0])
+    return scale * axes @ turns, np.array([each @ each.T for each in own])
 
 
 def _discriminant_axes(found: Clusterings, k: int) -> Array:
@@ -32,7 +36,7 @@ def _discriminant_axes(found: Clusterings, k: int) -> Array:
     Above the default aversion, they also turn away from the other clusterings' effects.
     """
     centres, noise, _ = found.discriminant(k, coupling=0.0)
-    others = found.discriminant(k, coupling=0.99)[2]
+    others = found.discriminant(k, FULL_COUPLING)[2]
     noise += max(found.problem.aversion - 1, 0) * others.T @ found.gram @ others
     axes = eigh((centres.T * found.shares(k)) @ centres, noise)[1][:, ::-1][
         :, : max(len(centres) - 1, 1)

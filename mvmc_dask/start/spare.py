@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from mvmc_dask.arrays import Array
-from mvmc_dask.start.additive import Clusterings, squared_gaps
+from mvmc_dask.start.additive import Clusterings
 from mvmc_dask.start.kmeans import cluster_means
 from mvmc_dask.start.moves import merged
 
@@ -30,7 +30,7 @@ def share_traits(found: Clusterings) -> Clusterings:
     """Where a clustering's halves can be traded for a coarse trait of another one, do so."""
     problem = found.problem
     for k, other in permutations(range(len(problem.counts)), 2):
-        gaps = _gaps(found, k)
+        gaps = found.gaps(k)
         n_wholes, wholes = connected_components(gaps <= HALVES_GAP)
         between = gaps[wholes[:, None] != wholes]
         if not 1 < n_wholes < problem.counts[k] or between.min() < CLEAR_GAP:
@@ -45,7 +45,7 @@ def share_traits(found: Clusterings) -> Clusterings:
             continue
         tried = Clusterings(problem, found.labels)
         tried.relabel(k, labels)
-        if _gaps(tried, k, coupling=0.0).min() > CLEAR_GAP:
+        if tried.gaps(k, coupling=0.0).min() > CLEAR_GAP:
             found = tried
     return found
 
@@ -53,9 +53,9 @@ def share_traits(found: Clusterings) -> Clusterings:
 def admit_rare_clusters(found: Clusterings) -> int:
     """Rejoin the halves of a cluster wherever the label is needed by a far group; count those."""
     admitted = 0
-    for k in np.argsort([_gaps(found, k).min() for k in range(len(found.labels))]):
+    for k in np.argsort([found.gaps(k).min() for k in range(len(found.labels))]):
         for _ in range(found.problem.counts[k] - 1):
-            gaps = _gaps(found, k)
+            gaps = found.gaps(k)
             if gaps.min() > HALVES_GAP:
                 break
             kept, freed = divmod(gaps.argmin(), len(gaps))
@@ -67,11 +67,6 @@ def admit_rare_clusters(found: Clusterings) -> int:
             found.relabel(k, labels)
             admitted += 1
     return admitted
-
-
-def _gaps(found: Clusterings, k: int, coupling: float = 0.99) -> Array:
-    centres, noise, _ = found.discriminant(k, coupling)
-    return np.sqrt(np.abs(squared_gaps(centres, noise - 0.99 * found.problem.ridge)))
 
 
 def _far_group(rows: Array, labels: Array, count: int) -> Array:

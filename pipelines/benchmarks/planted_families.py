@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -38,30 +39,30 @@ def _placed(
     return views, truth
 
 
-def heavy_tails(seed: int) -> Case:
+def heavy_tails(seed: int, length: float = 6.0) -> Case:
     """Multivariate Student noise with 3 degrees of freedom."""
     rng = np.random.default_rng(seed)
 
     def noise(shape: tuple[int, int]) -> Array:
         return rng.standard_normal(shape) / np.sqrt(rng.chisquare(3, (shape[0], 1)) / 3)
 
-    return _placed(rng, _labels(rng), noise)
+    return _placed(rng, _labels(rng), noise, length)
 
 
-def correlated(seed: int) -> Case:
-    """For 60% of the rows, the first grouping decides the second."""
+def correlated(seed: int, length: float = 4.0, share: float = 0.6) -> Case:
+    """For a `share` of the rows, the first grouping decides the second."""
     rng = np.random.default_rng(seed)
     truth = _labels(rng)
-    truth["b"] = np.where(rng.random(N_ROWS) < 0.6, truth["a"] % 3, truth["b"])
-    return _placed(rng, truth, rng.standard_normal, length=4.0)
+    truth["b"] = np.where(rng.random(N_ROWS) < share, truth["a"] % 3, truth["b"])
+    return _placed(rng, truth, rng.standard_normal, length)
 
 
-def unequal_spreads(seed: int) -> Case:
+def unequal_spreads(seed: int, length: float = 6.0) -> Case:
     """The noise of the four clusters has standard deviations from 0.5 to 2.5."""
     rng = np.random.default_rng(seed)
     truth = _labels(rng)
     spreads = np.array([0.5, 1.0, 1.5, 2.5])[truth["a"], None]
-    return _placed(rng, truth, lambda shape: spreads * rng.standard_normal(shape))
+    return _placed(rng, truth, lambda shape: spreads * rng.standard_normal(shape), length)
 
 
 def buried(seed: int) -> Case:
@@ -95,8 +96,8 @@ def shallow_counts(seed: int) -> Case:
     return _counts(seed, 500, 300)
 
 
-def sparse_counts(seed: int) -> Case:
-    views, truth = _counts(seed, 2500, 200)
+def sparse_counts(seed: int, depth: float = 200) -> Case:
+    views, truth = _counts(seed, 2500, depth)
     return {name: csr_array(view) for name, view in views.items()}, truth
 
 
@@ -154,6 +155,15 @@ FAMILIES: dict[str, Callable[[int], Case]] = {
         rings,
         moons_in_one_view,
     )
+}
+# Where both tools are near 1, closer clusters tell them apart.
+FAMILIES |= {
+    "heavy tails, closer": partial(heavy_tails, length=4.0),
+    "correlated, closer": partial(correlated, length=2.5),
+    "correlated, closest": partial(correlated, length=2.0),
+    "correlated in 80%": partial(correlated, share=0.8),
+    "unequal spreads, closer": partial(unequal_spreads, length=4.0),
+    "sparse counts, fewer": partial(sparse_counts, depth=60),
 }
 
 

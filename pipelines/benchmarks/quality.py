@@ -34,11 +34,14 @@ OTHER_CONSTANTS = [
     ("merit.PRICE", 1.0),
     ("merit.PRICE", 4.0),
     ("merit.SURCHARGE", 4.0),
-    ("merit.AGREEMENT", 0.0),
-    ("merit.AGREEMENT", 1.0),
+    ("merit.AGREEMENT", 0.5),
+    ("merit.BALANCE", 0.5),
+    ("embedding.MIN_RIDGE", 1.0),
+    ("embedding.RELATIVE_RIDGE", 0.0),
     ("embedding.FLOOR_PLACE", 1.25),
     ("embedding.FLOOR_PLACE", 2.5),
 ]
+NOISES = [("standard_normal", 5), ("standard_normal", 1000), ("uniform", 5), ("exponential", 3)]
 
 
 def read(path: Path) -> Case:
@@ -146,11 +149,24 @@ class Benchmark:
         self.table({name: partial(lacking_views, name) for name in ("mixed", "three")})
 
     def noise(self) -> None:
-        """The change in NMI when a view of 5 or 1,000 Gaussian features is added."""
+        """The change in NMI when a view of noise is added."""
+        print(f"{'':28}", *(f"{kind} × {width}" for kind, width in NOISES), sep="  ")
         for name, draw in (self.real("truth") | {"mixed": PLANTED["mixed"].draw}).items():
             plain = self.scores(draw).mean()
-            changes = [self.scores(_with_noise(draw, width)).mean() - plain for width in (5, 1000)]
-            print(f"{name:28} {changes[0]:+.3f} {changes[1]:+.3f}", flush=True)
+            changes = [self.scores(_with_noise(draw, *noise)).mean() - plain for noise in NOISES]
+            print(f"{name:28}", *(f"{change:+.3f}" for change in changes), flush=True)
+
+    def steadiness(self) -> None:
+        """Real data: the mean NMI between the clusterings of two seeds, and the least."""
+        for name, draw in self.real("truth").items():
+            views, truth = draw(0)
+            answers = [ours(views, counts_of(truth), seed) for seed in self.seeds]
+            agreements = [
+                matched_nmi(first, dict(zip(truth, second.T, strict=True))).mean()
+                for first, second in combinations(answers, 2)
+            ]
+            if agreements:
+                print(f"{name:28} {np.mean(agreements):.3f} {min(agreements):.3f}", flush=True)
 
     def given(self) -> None:
         """The NMI of the other labelings, without and with one true labeling given."""
@@ -204,11 +220,11 @@ def _same(case: Case, seed: int) -> Case:
     return case
 
 
-def _with_noise(draw: Draw, width: int) -> Draw:
+def _with_noise(draw: Draw, kind: str, width: int) -> Draw:
     def noisy(seed: int) -> Case:
         views, truth = draw(seed)
         shape = (len(next(iter(truth.values()))), width)
-        return views | {"noise": np.random.default_rng(seed).standard_normal(shape)}, truth
+        return views | {"noise": getattr(np.random.default_rng(seed), kind)(size=shape)}, truth
 
     return noisy
 
@@ -216,6 +232,7 @@ def _with_noise(draw: Draw, width: int) -> Draw:
 SUITES = [
     "truth",
     "halves",
+    "steadiness",
     "single",
     "planted",
     "families",

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
 from mvmc_dask import MVMC
@@ -40,7 +41,8 @@ def test_a_clear_trait_may_stand_in_two_clusterings():
 
 
 @pytest.mark.parametrize(
-    "name", ["correlated", "buried", "sparse counts", "rings", "moons in one view"]
+    "name",
+    ["correlated", "correlated in 80%", "buried", "sparse counts", "rings", "moons in one view"],
 )
 def test_harder_families(name):
     assert fit(*FAMILIES[name](0))[1] > 0.97
@@ -68,6 +70,7 @@ def test_useless_views_are_left_out_and_change_nothing():
     views["view0"] = views["view0"][:, :20]
     useless = {
         "narrow": rng.normal(size=(400, 2)),
+        "flat": rng.uniform(size=(400, 3)),
         "wide": rng.normal(size=(400, 900)),
         "constant": np.ones((400, 3)),
         "copy": 3 - 2 * views["view0"][:, ::-1],
@@ -83,6 +86,18 @@ def test_one_bimodal_feature_is_not_taken_for_noise():
     truth["c"] = np.arange(400) % 2
     views["lone"] = 8.0 * truth["c"][:, None] + np.random.default_rng(0).normal(size=(400, 1))
     assert fit(views, truth)[1] > 0.97
+
+
+def test_the_borders_of_close_and_correlated_groupings_are_near_the_best_possible():
+    views, truth = FAMILIES["correlated, closer"](0)
+    rows, cells = np.hstack(list(views.values())), 3 * truth["a"] + truth["b"]
+    taught = np.divmod(LinearDiscriminantAnalysis().fit(rows, cells).predict(rows), 3)
+    assert fit(views, truth)[1] > matched_nmi(np.column_stack(taught), truth).mean() - 0.03
+
+
+def test_a_faint_grouping_in_a_view_of_its_own_is_found_beside_a_strong_one():
+    lengths = {"strong": {"a": 8}, "faint": {"b": 3.5}}
+    assert fit(*Planted(200, {"a": 3, "b": 3}, lengths).draw())[1] > 0.85
 
 
 @pytest.mark.parametrize("favoured", "ab")

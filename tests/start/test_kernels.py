@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -9,10 +10,11 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score, mutual_info_score
 
 from mvmc_dask.basis.spectrum import whitened
-from mvmc_dask.start.additive import Clusterings, Problem
+from mvmc_dask.start.additive import Clusterings, Edges, Problem
 from mvmc_dask.start.kmeans import kmeans
-from mvmc_dask.start.merit import BALANCE, PRICE, SURCHARGE, merit_of
+from mvmc_dask.start.merit import AGREEMENT, BALANCE, PRICE, SURCHARGE, merit_of
 from mvmc_dask.start.moves import ENTROPY_WORTH, merged
+from mvmc_dask.start.voting import vote
 
 SEEDS = st.integers(0, 10**6)
 
@@ -73,3 +75,56 @@ def test_merging_is_greedy_in_the_merit(seed):
         joined = (np.where(expected == b, a, expected) for a, b in combinations(names, 2))
         expected = min(joined, key=cost)
     assert adjusted_rand_score(expected, merged(problem.rows, pieces, 3, problem.ridge)) == 1
+
+
+@given(SEEDS)
+def test_rows_shared_out_wholly_are_as_if_relabelled(seed):
+    problem, labels, rng = random_case(seed, n_given=1)
+    found, other = Clusterings(problem, labels), rng.permutation(labels[1])
+    assert found.share_out(1, np.eye(4)[other]) == np.sum(other != labels[1])
+    expected = Clusterings(problem, np.array([labels[0], other]))
+    np.testing.assert_allclose(found.moments, expected.moments, atol=1e-12)
+
+
+def test_a_clustering_that_one_of_two_graphs_bears_out_gets_nearly_full_credit():
+    problem, labels, rng = random_case(0)
+    problem, labels = replace(problem, counts=[3]), labels[:1]
+    chain = np.argsort(labels[0]).reshape(3, -1)
+    within = Edges(chain[:, :-1].ravel(), chain[:, 1:].ravel(), np.full(87, 1 / 87), 1.0)
+    unrelated = Edges(*rng.integers(90, size=(2, 5000)), np.full(5000, 1 / 5000), 1.0)
+
+    def credit(*graphs):
+        merit = merit_of(Clusterings(replace(problem, graphs=graphs), labels))
+        return (merit - merit_of(Clusterings(problem, labels))) / (AGREEMENT * np.log(3))
+
+    assert credit(unrelated) == pytest.approx(0, abs=0.05)
+    assert credit(within, unrelated) == pytest.approx(1, abs=0.01)
+
+
+def test_the_own_pull_is_the_lead_of_a_row_that_would_have_none_if_left_out():
+    rng = np.random.default_rng(0)
+    labels = np.arange(200) % 2
+    rows = whitened(rng.normal(size=(200, 20)) + 0.4 * labels[:, None])
+
+    def lead(i, kept):
+        centres = np.array([rows[kept & (labels == c)].mean(axis=0) for c in (0, 1)])
+        left, away = (rows - centres[labels])[kept], rows[i] - centres
+        distances = np.diag(away @ np.linalg.solve(left.T @ left / len(left), away.T))
+        return (distances[1 - labels[i]] - distances[labels[i]]) / 2
+
+    fitted = [lead(i, labels >= 0) for i in range(200)]
+    left_out = [lead(i, np.arange(200) != i) for i in range(200)]
+    found = Clusterings(Problem(rows, [2], rows[:, :0]), labels[None])
+    centres, noise, _ = found.discriminant(0)
+    pull = found._own_pull(0, centres @ np.linalg.solve(noise, centres.T))
+    assert pull[0, 1] == pytest.approx(np.polyfit(left_out, fitted, 1)[1], rel=0.2)
+
+
+def test_a_vote_mends_errors_that_the_voters_do_not_share():
+    truth = np.array([np.arange(120) % 3, np.arange(120) // 30])
+    counts = np.array([[3], [4]])
+    voters = [np.where(np.arange(120) // 8 == v, truth + 1, truth) % counts for v in range(4)]
+    voters[1] = ((voters[1] + 2) % counts)[::-1]  # other numbers, in another order
+    np.testing.assert_array_equal(vote([(0.0, labels) for labels in voters], [3, 4]), truth)
+    far_behind = [(0.0, voters[0]), *((-3.0, labels) for labels in voters[1:])]
+    np.testing.assert_array_equal(vote(far_behind, [3, 4]), voters[0])
