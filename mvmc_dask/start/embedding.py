@@ -10,6 +10,7 @@ from mvmc_dask.basis.spectrum import leading_eigenpairs, spectrum
 from mvmc_dask.start.curved import Pieces, find_pieces
 from mvmc_dask.start.screening import present
 
+MIN_RANK = 3  # asking for two clusters does not mean that only one direction holds signal
 FLOOR_PLACE = 1.75  # times the clusterings' total rank: where a view's spectrum counts as noise
 MAX_EXTRA_PLACES = 20
 MIN_STEP = 2.0  # between neighbouring variances
@@ -113,6 +114,7 @@ class Embedding:
 
 def join(scores: dict[str, Array], view_weights: dict[str, float], rank: int) -> Embedding:
     """The space to search for clusterings of this total rank, whitened up to a ridge."""
+    rank = max(rank, MIN_RANK)
     usual = round(FLOOR_PLACE * rank)
     places = {name: _floor_place(scores[name], usual) for name in view_weights}
     views = {name: _view_map(scores[name], place) for name, place in places.items()}

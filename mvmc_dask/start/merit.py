@@ -15,6 +15,7 @@ SURCHARGE = 16.0  # added to it, times their squared overlap
 GIVEN_SURCHARGE = 4.0
 SHARED_CREDIT = 0.7  # the part that a clustering keeps of the fit which the given also provides
 FEWEST_CUTS = 1e-3
+LEAST_CAP, CAP_FOR_SHARE = 0.25, 10.0  # on the fit that one cluster gains; the second is a slope
 
 
 def merit_of(found: Clusterings) -> float:
@@ -22,6 +23,7 @@ def merit_of(found: Clusterings) -> float:
     aversion = found.problem.aversion
     entropies, shared, overlaps = _information(found)
     merit = _fit(found, 0) + entropies @ (BALANCE + AGREEMENT * _agreement(found))
+    merit -= _windfall(found)
     merit -= aversion * np.sum(shared * (PRICE + SURCHARGE * overlaps**2))
     if n_given := found.problem.given.shape[1]:
         merit += SHARED_CREDIT * (_fit(found, n_given) - _fit(found, 0))
@@ -35,6 +37,16 @@ def _fit(found: Clusterings, first: int) -> float:
     cross = found.cross[first:]
     noise = np.eye(found.width) - cross.T @ solve(found.gram[first:, first:], cross)
     return -np.log(dpotrf(noise)[0].diagonal()).sum()
+
+
+def _windfall(found: Clusterings) -> float:
+    """The fit that small clusters gain beyond a cap, as a few near-copies far out would."""
+    n_given = found.problem.given.shape[1]
+    shares, cross = found.gram.diagonal()[n_given:], found.cross[n_given:]
+    small = shares < 0.5
+    shares, cross = shares[small], cross[small]
+    gains = -np.log1p(-(cross**2).sum(axis=1) / (shares * (1 - shares))) / 2
+    return float(np.maximum(gains - LEAST_CAP - CAP_FOR_SHARE * shares, 0).sum())
 
 
 def _information(found: Clusterings) -> tuple[Array, Array, Array]:

@@ -12,7 +12,15 @@ from sklearn.metrics import adjusted_rand_score, mutual_info_score
 from mvmc_dask.basis.spectrum import whitened
 from mvmc_dask.start.additive import Clusterings, Edges, Problem
 from mvmc_dask.start.kmeans import kmeans
-from mvmc_dask.start.merit import AGREEMENT, BALANCE, PRICE, SURCHARGE, merit_of
+from mvmc_dask.start.merit import (
+    AGREEMENT,
+    BALANCE,
+    CAP_FOR_SHARE,
+    LEAST_CAP,
+    PRICE,
+    SURCHARGE,
+    merit_of,
+)
 from mvmc_dask.start.moves import ENTROPY_WORTH, merged
 from mvmc_dask.start.voting import vote
 
@@ -84,6 +92,15 @@ def test_rows_shared_out_wholly_are_as_if_relabelled(seed):
     assert found.share_out(1, np.eye(4)[other]) == np.sum(other != labels[1])
     expected = Clusterings(problem, np.array([labels[0], other]))
     np.testing.assert_allclose(found.moments, expected.moments, atol=1e-12)
+
+
+def test_a_few_far_rows_gain_no_more_than_the_cap():
+    labels = (np.arange(1000) < 12).astype(np.intp)
+    rows = 0.98 * whitened(np.random.default_rng(0).normal(size=(1000, 4)) + 50 * labels[:, None])
+    problem, cap = Problem(rows, [2], rows[:, :0]), LEAST_CAP + CAP_FOR_SHARE * 0.012
+    assert -log_det_of_noise(problem, labels) / 2 > 3 * cap
+    merit = merit_of(Clusterings(problem, labels[None]))
+    assert merit == pytest.approx(cap + BALANCE * entropy([12, 988]), abs=1e-6)
 
 
 def test_a_clustering_that_one_of_two_graphs_bears_out_gets_nearly_full_credit():
