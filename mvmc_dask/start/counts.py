@@ -35,28 +35,33 @@ def choose_counts(
     given: Array | None,
     view_weights: dict[str, float] | None,
     seed: int,
-) -> list[int]:
+) -> tuple[list[int], list[str]]:
     """The clusters of each clustering, strongest first; or `n_clusters` with each None filled in.
 
-    The scores are of rows in random order. What `given` explains of them is left out.
+    The scores are of rows in random order. What `given` explains of them is left out. Doubts
+    about the counts are logged, and returned as notes.
     """
     rows = _embed(bases, scores, given, view_weights or {})
     rng = np.random.default_rng(seed)
-    found = (_vote(rows, rng) or _count_blended(rows.joint, rng)) if rows else []
+    found, doubts = _vote(rows, rng) if rows else [], []
+    if rows and not found and (found := _count_blended(rows.joint, rng)):
+        doubts.append(
+            f"No gaps between clusters were found, so the count of {found[0]} is a rough guess."
+        )
     wanted = n_clusters or [None] * max(len(found), 1)
     fixed = [count for count in wanted if count is not None]
     # A count that the user set stands for the grouping that comes nearest to it.
     _, claimed = linear_sum_assignment(np.abs(np.subtract.outer(fixed, found)))
     free = [count for k, count in enumerate(found) if k not in claimed]
-    if len(free) < len(wanted) - len(fixed):
-        log.warning(
-            "The data suggest no count for %d of the clusterings, so %d is used. "
-            "Set the counts if you know them.",
-            len(wanted) - len(fixed) - len(free),
-            FALLBACK,
+    if (unknown := len(wanted) - len(fixed) - len(free)) > 0:
+        doubts.append(
+            f"The data suggest no count for {unknown} of the clusterings, so {FALLBACK} is used. "
+            "Set the counts if you know them."
         )
+    for doubt in doubts:
+        log.warning(doubt)
     remaining = iter(free)
-    return [next(remaining, FALLBACK) if count is None else count for count in wanted]
+    return [next(remaining, FALLBACK) if count is None else count for count in wanted], doubts
 
 
 def _vote(rows: Rows, rng: np.random.Generator) -> list[int]:
@@ -106,7 +111,6 @@ def _count_blended(rows: Array, rng: np.random.Generator) -> list[int]:
     gaussian = rng.standard_normal(rows.shape) * rows.std(axis=0)
     if scores[count] < OVER_GAUSSIAN * silhouette(gaussian, count):
         return []
-    log.warning("No gaps between clusters were found, so the count of %d is a rough guess.", count)
     return [count]
 
 

@@ -63,9 +63,10 @@ def prepare(
         scores = {name: scores[name] for name in weights}
         keys = _row_keys(scores)
     if n_clusters is None or None in n_clusters:
-        counts = choose_counts(
+        counts, doubts = choose_counts(
             bases, scores, n_clusters, given=given, view_weights=weights, seed=seed
         )
+        notes += doubts
     else:
         counts = [count for count in n_clusters if count is not None]
     if (distinct := len(np.unique(keys))) < max(counts):
@@ -75,7 +76,7 @@ def prepare(
         )
 
     known = np.empty((len(rows), 0)) if given is None else whitened(given)
-    embedding = join(scores, weights, max(sum(counts) - len(counts) + known.shape[1], 1))
+    embedding = join(scores, weights, sum(counts) - len(counts) + known.shape[1])
     problem = Problem(
         embedding.features(scores), counts, known, min(lambda1 / Penalties.lambda1, MAX_AVERSION)
     )

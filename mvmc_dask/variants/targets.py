@@ -5,6 +5,7 @@ from sklearn.cluster import KMeans
 
 from mvmc_dask.arrays import Array
 from mvmc_dask.basis import ViewBasis, directions_needed
+from mvmc_dask.basis.spectrum import spectrum
 from mvmc_dask.errors import InputError
 from mvmc_dask.start.counts import choose_counts
 from mvmc_dask.variants.linear import LinearEmbedding, PlainStart
@@ -29,7 +30,7 @@ def prepare_co(
     seed: int,
 ) -> PlainStart:
     """Denoise each view, and let F span all of them."""
-    centres, maps, counts = {}, {}, []
+    centres, maps, counts, notes = {}, {}, [], []
     for (name, rows), count in zip(scores.items(), n_clusters, strict=True):
         present = rows[~np.isnan(rows).any(axis=1)]
         distinct = len(np.unique(present, axis=0)) if present.size else 1
@@ -39,11 +40,12 @@ def prepare_co(
                 f"{count or 2} clusters. Leave it out, or ask for fewer."
             )
         if count is None:
-            (count,) = choose_counts(
+            (count,), doubts = choose_counts(
                 {name: bases[name]}, {name: rows}, [None], given=given, view_weights=None, seed=seed
             )
+            notes += [f"{name}: {doubt}" for doubt in doubts]
         centres[name] = present.mean(axis=0)
-        values, vectors = _spectrum(present - centres[name])
+        values, vectors = spectrum(present)
         index = round(FLOOR_INDEX * (count - 1))
         floor = values[index] if index < len(values) else values[-1] / 4
         floor = min(floor, values[0] / 1.1)  # a flat spectrum must leave something
@@ -51,14 +53,8 @@ def prepare_co(
         maps[name] = vectors[:, above] * np.sqrt((1 - floor / values[above]) / values[above])
         counts.append(count)
     parts = LinearEmbedding(centres, maps, np.empty(0)).view_features(scores)
-    values, vectors = _spectrum(np.hstack(list(parts.values())))
-    return PlainStart(LinearEmbedding(centres, maps, vectors / np.sqrt(values[0])), counts, [])
-
-
-def _spectrum(rows: Array) -> tuple[Array, Array]:
-    values, vectors = np.linalg.eigh(rows.T @ rows / len(rows))
-    kept = np.flatnonzero(values > NEGLIGIBLE * values[-1])[::-1]
-    return values[kept], vectors[:, kept]
+    values, vectors = spectrum(np.hstack(list(parts.values())))
+    return PlainStart(LinearEmbedding(centres, maps, vectors / np.sqrt(values[0])), counts, notes)
 
 
 def start_co(

@@ -100,6 +100,11 @@ def test_a_faint_grouping_in_a_view_of_its_own_is_found_beside_a_strong_one():
     assert fit(*Planted(200, {"a": 3, "b": 3}, lengths).draw())[1] > 0.85
 
 
+def test_a_doubt_about_the_counts_stays_in_the_notes():
+    rows = np.random.default_rng(0).normal(size=(200, 4))
+    assert noted(MVMC("auto", random_state=0).fit([rows]), "suggest no count")
+
+
 @pytest.mark.parametrize("favoured", "ab")
 def test_weights_choose_between_views(favoured):
     views, truth = Planted(400, {"a": 3, "b": 3}, {"a": {"a": 6}, "b": {"b": 6}}).draw()

@@ -12,7 +12,9 @@ FOUR_BY_THREE = Planted(800, {"a": 4, "b": 3}, SHARED)
 def counts_of(views, n_clusters=None, given=None, view_weights=None):
     bases = {name: fit_view(v, directions_needed(None, 0), None, 0) for name, v in views.items()}
     scores = {name: bases[name].project(rows) for name, rows in views.items()}
-    return choose_counts(bases, scores, n_clusters, given=given, view_weights=view_weights, seed=0)
+    return choose_counts(bases, scores, n_clusters, given=given, view_weights=view_weights, seed=0)[
+        0
+    ]
 
 
 @pytest.mark.parametrize("name", ["weak", "three", "unbalanced", "nuisance", "many"])
