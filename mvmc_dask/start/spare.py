@@ -17,12 +17,12 @@ from mvmc_dask.start.moves import merged
 # Distances are in standard deviations of the noise.
 HALVES_GAP = 3.2  # the halves of one Gaussian are 2.65 apart
 CLEAR_GAP = 5.0
-MIN_DISTANCE = 5.5
+MIN_DISTANCE = 4.8
 VALLEYS = (0.25, 0.375, 0.5, 0.625, 0.75)  # of the way to it; one stretch must be nearly empty
 MAX_IN_VALLEY = 0.15  # of the cluster's size
 MIN_ROWS, MIN_SHARE = 5, 5e-4
 SEEDS = 12
-FAR_SHARE = 0.05
+FAR_SHARE = 0.15
 STEPS = 4
 
 
@@ -71,13 +71,9 @@ def admit_rare_clusters(found: Clusterings) -> int:
 
 def _far_group(rows: Array, labels: Array, count: int) -> Array:
     """The largest tight group of rows that a valley parts from every cluster, if there is one."""
-    centres = cluster_means(rows, labels, count)
-    within = rows - centres[labels]
-    values, vectors = np.linalg.eigh(within.T @ within / len(rows))
-    whitening = vectors / np.sqrt(np.maximum(values, 1e-6 * values[-1] + 1e-12))
-    own = ((within @ whitening) ** 2).sum(axis=1)
+    rows, centres = _in_noise_units(rows, labels, count, np.ones(len(rows), bool))
+    own = ((rows - centres[labels]) ** 2).sum(axis=1)
     far = np.argsort(-own)[: max(int(FAR_SHARE * len(rows)), SEEDS)]
-    rows, centres = rows @ whitening, centres[np.unique(labels)] @ whitening
 
     groups = rows[far[np.unique(np.geomspace(1, len(far), 2 * SEEDS).astype(int) - 1)]]
     for _ in range(STEPS):
@@ -85,20 +81,33 @@ def _far_group(rows: Array, labels: Array, count: int) -> Array:
         inside = gaps < own[far, None]
         groups = inside.T @ rows[far] / np.maximum(inside.sum(axis=0), 1)[:, None]
 
-    for place in np.argsort(-inside.sum(axis=0), kind="stable"):
-        members = far[inside[:, place]]
+    distinct = {column.tobytes(): far[column] for column in inside.T}
+    for members in sorted(distinct.values(), key=len, reverse=True):
         if len(members) < max(MIN_ROWS, MIN_SHARE * len(rows)):
             break
-        if _stands_apart(rows, members, centres, np.searchsorted(np.unique(labels), labels)):
+        if _stands_apart(rows, members, labels, count):
             return members
     return far[:0]
 
 
-def _stands_apart(rows: Array, members: Array, centres: Array, labels: Array) -> bool:
+def _in_noise_units(rows: Array, labels: Array, count: int, used: Array) -> tuple[Array, Array]:
+    """All rows and the centres, whitened by the `used` rows' spread around those."""
+    centres = cluster_means(rows[used], labels[used], count)
+    within = (rows - centres[labels])[used]
+    values, vectors = np.linalg.eigh(within.T @ within / len(within))
+    whitening = vectors / np.sqrt(np.maximum(values, 1e-6 * values[-1] + 1e-12))
+    return rows @ whitening, centres @ whitening
+
+
+def _stands_apart(rows: Array, members: Array, labels: Array, count: int) -> bool:
+    # Left in, a far group would widen the noise toward itself, and so seem near.
+    others = np.ones(len(rows), bool)
+    others[members] = False
+    rows, centres = _in_noise_units(rows, labels, count, others)
     ways = rows[members].mean(axis=0) - centres
     squares = (ways**2).sum(axis=1)
     # The mean of a few rows lies farther out than their cluster's centre does.
-    if squares.min() - rows.shape[1] / len(members) < MIN_DISTANCE**2:
+    if squares[np.unique(labels[others])].min() - rows.shape[1] / len(members) < MIN_DISTANCE**2:
         return False
     progress = np.einsum("ij,ij->i", rows - centres[labels], (ways / squares[:, None])[labels])
     return bool(np.histogram(progress, VALLEYS)[0].min() <= MAX_IN_VALLEY * len(members))

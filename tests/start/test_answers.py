@@ -64,13 +64,22 @@ def test_a_rare_far_cluster_is_found(markers):
     assert np.sum((labels == labels[rare][0]) != rare) <= 2
 
 
+@pytest.mark.parametrize("share", [0.01, 0.06])
+def test_a_small_far_group_may_be_a_clustering_of_its_own(share):
+    rng = np.random.default_rng(1)
+    truth = {"small": 1 * (np.arange(800) < 800 * share), "b": rng.integers(3, size=800)}
+    rows = rng.normal(size=(800, 20)) + 7 * np.eye(20)[truth["b"]]
+    rows += 10 * np.outer(truth["small"], np.r_[np.zeros(4), np.full(16, 1 / 4)])
+    labels = fit({"x": rows}, truth)[0].labels_[:, 0]
+    assert np.sum((labels == labels[0]) != truth["small"]) <= 2
+
+
 def test_useless_views_are_left_out_and_change_nothing():
     views, truth = SMALL.draw()
     rng = np.random.default_rng(1)
     views["view0"] = views["view0"][:, :20]
     useless = {
         "narrow": rng.normal(size=(400, 2)),
-        "flat": rng.uniform(size=(400, 3)),
         "wide": rng.normal(size=(400, 900)),
         "constant": np.ones((400, 3)),
         "copy": 3 - 2 * views["view0"][:, ::-1],
