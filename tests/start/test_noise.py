@@ -24,7 +24,7 @@ def is_kept(view):
         ("standard_t", (3,), 200),
     ],
 )
-def test_noise_of_any_distribution_is_left_out(kind, parameters, width, n_rows):
+def test_noise_that_is_not_gaussian_is_left_out(kind, parameters, width, n_rows):
     assert not is_kept(getattr(np.random.default_rng(0), kind)(*parameters, size=(n_rows, width)))
 
 
@@ -42,5 +42,17 @@ def test_clusters_that_leave_the_features_uncorrelated_are_kept(centres):
     assert is_kept(places + rng.normal(size=places.shape))
 
 
-def test_rings_are_kept():
-    assert is_kept(make_circles(500, noise=0.06, factor=0.5, random_state=0)[0])
+@pytest.mark.parametrize(
+    ("shares", "gap", "spread"),
+    [([0.5, 0.5], 3, 1), ([0.9, 0.1], 4, 1), ([0.997, 0.003], 20, 1), ([0.2] * 5, 1, 0)],
+)
+def test_one_feature_with_touching_uneven_or_discrete_clusters_is_kept(shares, gap, spread):
+    rng = np.random.default_rng(0)
+    places = gap * rng.choice(len(shares), (1000, 1), p=shares)
+    assert is_kept(places + spread * rng.normal(size=places.shape))
+
+
+@pytest.mark.parametrize("n_constant", [0, 1])
+def test_rings_are_kept(n_constant):
+    rings = make_circles(500, noise=0.06, factor=0.5, random_state=0)[0]
+    assert is_kept(np.hstack([rings, np.ones((500, n_constant))]))
