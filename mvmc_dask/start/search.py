@@ -1,7 +1,7 @@
 """The search: independent runs of guesses and moves, whose winners are crossed and then vote."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import cycle, islice, product
 
 import numpy as np
@@ -14,6 +14,7 @@ from mvmc_dask.start.seeds import first_guesses
 from mvmc_dask.start.voting import vote
 
 GUESSES = 10
+LED_GUESSES = 3
 MOVES_PER_CLUSTERING = 14
 ROUNDS = 5
 PARENTS = 4
@@ -72,10 +73,13 @@ def search(
     n_runs, n_guesses, n_moves = _effort(problem)
     guesses = first_guesses(problem, views, rng)
     winners: list[tuple[float, Array]] = []
-    for _ in range(min(n_runs, max_runs)):
+    for run in range(min(n_runs, max_runs)):
         pool = Pool(problem)
         for labels in islice(guesses, n_guesses):
             pool.add(Clusterings(problem, labels).refine(ROUNDS, release=1))
+        if run == 1 and len(problem.counts) > 2:
+            for found in islice(_led_guesses(problem, winners[0][1], rng), LED_GUESSES):
+                pool.add(found.refine(ROUNDS, pressure=problem.aversion * PRESSURES[1], release=1))
         pool.improve(MOVES, n_moves, PARENTS, rng)
         winners = sorted([*winners, pool.members[0]], key=lambda winner: -winner[0])
         if sum(merit > winners[0][0] - SAME_MERIT for merit, _ in winners) >= AGREEING_RUNS:
@@ -83,6 +87,28 @@ def search(
     final = Pool(problem, list(winners))
     final.improve((cross, cross, regroup, cross, halve), n_moves, len(winners), rng)
     return Clusterings(problem, vote([final.members[0], *winners], problem.counts))
+
+
+def _led_guesses(
+    problem: Problem, winner: Array, rng: np.random.Generator
+) -> Iterator[Clusterings]:
+    """The largest clustering at its best alone, with the others begun afresh around it.
+
+    Many clusterings tend to share out the strongest grouping, and no one move gathers it again.
+    """
+    counts = np.array(problem.counts)
+    leader, *others = np.argsort(-counts, kind="stable").tolist()
+    alone = Pool(replace(problem, counts=[problem.counts[leader]]))
+    for labels in winner[counts == counts[leader]].astype(np.intp):
+        alone.add(Clusterings(alone.problem, labels[None]).refine(ROUNDS, release=1))
+    alone.improve(MOVES, MOVES_PER_CLUSTERING, PARENTS, rng)
+    while True:
+        labels = rng.permuted(winner, axis=1).astype(np.intp)
+        labels[leader] = alone.members[0][1][0]
+        found = Clusterings(problem, labels)
+        for k in others:
+            regroup(found, k, labels[leader], rng)
+        yield found
 
 
 def _effort(problem: Problem) -> tuple[int, int, int]:

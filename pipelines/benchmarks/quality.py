@@ -58,6 +58,10 @@ def ours(views: Any, counts: list[int], seed: int, given: Any = None, **settings
     return MVMC(counts, random_state=seed, **settings).fit(views, given=given).labels_
 
 
+def _one_too_many(views: Any, counts: list[int], seed: int) -> Array:
+    return ours(views, [*counts, min(counts)], seed)
+
+
 def _for_peer(view: csr_array) -> Array:
     if view.min() >= 0 and view.nnz < 0.1 * np.prod(view.shape):
         view = TfidfTransformer().fit_transform(view.log1p())
@@ -128,6 +132,12 @@ class Benchmark:
             held_out.append(np.delete(scores[chosen], tuning).mean())
         print(f"{'held out, over all halves':28} {np.mean(held_out):.3f}")
 
+    def surplus(self) -> None:
+        """Real data, asked for one clustering too many, of the smallest count."""
+        for name, draw in self.real("truth").items():
+            found = self.scores(draw, _one_too_many)
+            print(f"{name:28} {found.mean():.3f}", flush=True)
+
     def single(self) -> None:
         """Real data with one labeling, asked for one clustering."""
         self.table(self.real("single"))
@@ -192,9 +202,9 @@ class Benchmark:
         if (draw := self.real("single").get("mfeat")) is None:
             return
         views, truth = draw(0)
-        for h, lambda1 in [(2, 1), (2, 10), (2, 100), (12, 10)]:
+        for h, lambda1 in [(2, 1), (2, 10), (2, 100), (4, 10), (12, 10)]:
             began, found = time.process_time(), []
-            for seed in self.seeds[: 1 if h > 2 else None]:
+            for seed in self.seeds:
                 labels = ours(views, [10] * h, seed, lambda1=lambda1).T
                 between = max(nmi(*pair) for pair in combinations(labels, 2))
                 found.append((max(nmi(truth["digit"], each) for each in labels), between))
@@ -233,6 +243,7 @@ SUITES = [
     "truth",
     "halves",
     "steadiness",
+    "surplus",
     "single",
     "planted",
     "families",

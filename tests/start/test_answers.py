@@ -191,3 +191,11 @@ def test_touching_gaussian_clusters_are_parted_as_well_as_by_their_true_centres(
     best = ((rows[:, None, :2] - near) ** 2).sum(axis=2).argmin(axis=1)
     labels = MVMC([3, 3], random_state=0).fit_predict([rows])
     assert matched_nmi(labels, {"best": best})[0] > 0.95
+
+
+def test_surplus_clusterings_leave_the_strongest_grouping_whole(data_dir):
+    with np.load(data_dir / "single" / "mfeat.npz") as file:
+        views = {key: file[key] for key in file if key.startswith("view_")}
+        digits = file["label_digit"]
+    labels = MVMC([10] * 4, random_state=0).fit(views).labels_
+    assert max(nmi(digits, each) for each in labels.T) > 0.85
