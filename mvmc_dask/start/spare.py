@@ -10,13 +10,14 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from mvmc_dask.arrays import Array
-from mvmc_dask.start.additive import Clusterings
+from mvmc_dask.start.additive import Clusterings, Problem
 from mvmc_dask.start.kmeans import cluster_means
 from mvmc_dask.start.moves import merged
 
 # Distances are in standard deviations of the noise.
 HALVES_GAP = 3.2  # the halves of one Gaussian are 2.65 apart
 CLEAR_GAP = 5.0
+CHANCE_GAP = 100.0  # what the search adds to a squared gap, times directions over rows
 MIN_DISTANCE = 4.8
 VALLEYS = (0.25, 0.375, 0.5, 0.625, 0.75)  # of the way to it; one stretch must be nearly empty
 MAX_IN_VALLEY = 0.15  # of the cluster's size
@@ -29,11 +30,12 @@ STEPS = 4
 def share_traits(found: Clusterings) -> Clusterings:
     """Where a clustering's halves can be traded for a coarse trait of another one, do so."""
     problem = found.problem
+    halves_gap, clear_gap = _widened(HALVES_GAP, problem), _widened(CLEAR_GAP, problem)
     for k, other in permutations(range(len(problem.counts)), 2):
         gaps = found.gaps(k)
-        n_wholes, wholes = connected_components(gaps <= HALVES_GAP)
+        n_wholes, wholes = connected_components(gaps <= halves_gap)
         between = gaps[wholes[:, None] != wholes]
-        if not 1 < n_wholes < problem.counts[k] or between.min() < CLEAR_GAP:
+        if not 1 < n_wholes < problem.counts[k] or between.min() < clear_gap:
             continue
         n_traits, left_over = divmod(problem.counts[k], n_wholes)
         if left_over or n_traits >= problem.counts[other]:
@@ -45,7 +47,7 @@ def share_traits(found: Clusterings) -> Clusterings:
             continue
         tried = Clusterings(problem, found.labels)
         tried.relabel(k, labels)
-        if tried.gaps(k, coupling=0.0).min() > CLEAR_GAP:
+        if tried.gaps(k, coupling=0.0).min() > clear_gap:
             found = tried
     return found
 
@@ -67,6 +69,11 @@ def admit_rare_clusters(found: Clusterings) -> int:
             found.relabel(k, labels)
             admitted += 1
     return admitted
+
+
+def _widened(gap: float, problem: Problem) -> float:
+    """With few rows for each direction, the search finds wider gaps by chance."""
+    return float(np.sqrt(gap**2 + CHANCE_GAP * problem.freedom / len(problem.rows)))
 
 
 def _far_group(rows: Array, labels: Array, count: int) -> Array:

@@ -36,8 +36,10 @@ def test_planted_groupings_are_found(name):
     assert not noted(model, "far groups")
 
 
-def test_a_clear_trait_may_stand_in_two_clusterings():
-    assert fit(*figure_one())[1] > 0.98
+@pytest.mark.parametrize("n_rows", [200, 400, 3000])
+def test_a_clear_trait_may_stand_in_two_clusterings(n_rows):
+    head = ({name: each[:n_rows] for name, each in part.items()} for part in figure_one())
+    assert fit(*head)[1] > 0.98
 
 
 @pytest.mark.parametrize(
