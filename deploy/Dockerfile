@@ -1,6 +1,6 @@
 # One image for the job, the scheduler and the workers. From the project's root:
 #   docker build -f deploy/Dockerfile -t mvmc-dask .
-FROM python:3.12-slim
+FROM python:3.14-slim
 WORKDIR /src
 COPY pyproject.toml README.md LICENSE ./
 COPY mvmc_dask ./mvmc_dask

@@ -1,7 +1,7 @@
 """The scikit-learn estimators."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import dask
 import numpy as np
@@ -16,13 +16,13 @@ from mvmc_dask.result import CoClusters, Result
 from mvmc_dask.solver.loop import MAX_SWEEPS, TOLERANCE
 from mvmc_dask.store.locations import Location
 
-CountsByView: TypeAlias = Mapping[str, int | str] | Sequence[int | str] | int | str
+type CountsByView = Mapping[str, int | str] | Sequence[int | str] | int | str
 
 
 def _fitted(read: Callable[[Result], Any]) -> Any:
     """An attribute that exists once the model is fitted, and is read from its result."""
 
-    def attribute(model: "MultiViewEstimator") -> Any:
+    def attribute(model: MultiViewEstimator) -> Any:
         check_is_fitted(model)
         return read(model.result_)
 
@@ -68,7 +68,7 @@ class MultiViewEstimator(BaseEstimator):
         y: None = None,
         *,
         given: Any = None,
-        reuse: "Result | MultiViewEstimator | None" = None,
+        reuse: Result | MultiViewEstimator | None = None,
     ) -> Self:
         """Find the clusterings.
 

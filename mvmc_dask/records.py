@@ -6,14 +6,11 @@ Field names are the stored format. Types come from the reader's annotations, nev
 import io
 import json
 from dataclasses import fields, is_dataclass
-from types import UnionType
-from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from mvmc_dask.arrays import Array
-
-T = TypeVar("T")
 
 
 def dumps(record: object) -> bytes:
@@ -24,7 +21,7 @@ def dumps(record: object) -> bytes:
     return buffer.getvalue()
 
 
-def loads(kind: type[T], data: bytes) -> T:
+def loads[T](kind: type[T], data: bytes) -> T:
     with np.load(io.BytesIO(data), allow_pickle=False) as file:
         arrays = dict(file)
     record: T = _rebuild(kind, json.loads(arrays["tree"].tobytes()), arrays)
@@ -55,7 +52,7 @@ def _member_for(node: Any, members: list[Any]) -> Any:
 
 
 def _rebuild(kind: Any, node: Any, arrays: dict[str, Array]) -> Any:
-    if get_origin(kind) in (Union, UnionType):
+    if get_origin(kind) is Union:
         kind = _member_for(node, [each for each in get_args(kind) if each is not type(None)])
     inner = get_args(kind)[-1] if get_args(kind) else Any
     match node:

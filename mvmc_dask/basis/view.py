@@ -68,7 +68,7 @@ class ViewBasis:
             total[-1] += scores.sum(axis=0)
         return total
 
-    def refined(self, total_moments: Array, n_rows: int) -> "ViewBasis":
+    def refined(self, total_moments: Array, n_rows: int) -> ViewBasis:
         """The basis after one power step with the covariance of all rows."""
         present = min(total_moments[-1, -1], n_rows)
         if present < 2 or not self.loadings.size:

@@ -4,11 +4,11 @@ import argparse
 import json
 import sys
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from pydantic import BaseModel
 
-Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+type Subparsers = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 _CLUSTER = {
     "scheduler": ("ADDRESS", "the address of a running Dask scheduler"),

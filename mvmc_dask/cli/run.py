@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     return carry_out(job, args, args.accept_changes)
 
 
-def carry_out(job: "Job", args: argparse.Namespace, accept_changes: bool = False) -> int:
+def carry_out(job: Job, args: argparse.Namespace, accept_changes: bool = False) -> int:
     from mvmc_dask.pipeline import plan_job, run_job
 
     if args.dry_run:

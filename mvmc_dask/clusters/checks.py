@@ -30,10 +30,10 @@ _MUST_MATCH = {
     **dict.fromkeys(["mvmc_dask", "dask", "distributed"], 9),
     **dict.fromkeys(["python", "numpy", "scipy", "scikit-learn", "xarray", "zarr"], 2),
 }
-_matching: "WeakKeyDictionary[Client, set[str]]" = WeakKeyDictionary()
+_matching: WeakKeyDictionary[Client, set[str]] = WeakKeyDictionary()
 
 
-def worker_memory(client: "Client | None") -> int:
+def worker_memory(client: Client | None) -> int:
     """The bytes that one task may count on: the least memory for a thread on any worker."""
     workers = client.scheduler_info(n_workers=-1)["workers"].values() if client else []
     shares = [w["memory_limit"] // w["nthreads"] for w in workers if w["memory_limit"]]
@@ -50,7 +50,7 @@ def _own_memory() -> int:
 
 
 def check_workers(
-    client: "Client | None",
+    client: Client | None,
     readable: Iterable[Location] = (),
     writable: Iterable[Location] = (),
     timeout: float = 60,
@@ -75,7 +75,7 @@ def check_workers(
         _check_writable(client, url, timeout)
 
 
-def _ask(client: "Client", timeout: float, question: Callable[..., Any], *args: Any) -> dict:
+def _ask(client: Client, timeout: float, question: Callable[..., Any], *args: Any) -> dict:
     """Each worker's answer or error. A worker that leaves meanwhile is not asked to account."""
 
     async def ask() -> dict:
@@ -92,7 +92,7 @@ def _ask(client: "Client", timeout: float, question: Callable[..., Any], *args: 
     return {who: said for who, said in answers.items() if not isinstance(said, CommClosedError)}
 
 
-def _check_versions(client: "Client", timeout: float) -> None:
+def _check_versions(client: Client, timeout: float) -> None:
     names = list(_MUST_MATCH)
 
     def versions() -> dict[str, str]:  # local, so that it reaches workers that lack this package
@@ -156,7 +156,7 @@ def _answer_probe(folder: str, name: str) -> bool:
     return True
 
 
-def _check_writable(client: "Client", url: str, timeout: float) -> None:
+def _check_writable(client: Client, url: str, timeout: float) -> None:
     folder, name = url, f".mvmc-probe-{uuid.uuid4().hex}"
     while read_seal(folder) or (is_local(folder) and not Path(folder).is_dir()):
         folder = folder.rpartition("/")[0] or "/"  # make no folder, and put nothing in an output

@@ -35,7 +35,7 @@ def check_cluster(settings: ClusterSettings) -> None:
 
 
 @contextmanager
-def connect(settings: ClusterSettings) -> Iterator["Client | None"]:
+def connect(settings: ClusterSettings) -> Iterator[Client | None]:
     """Make the cluster current, and yield its client; None stands for threads.
 
     What this starts, it stops. A running scheduler or a caller's own client is left running.
@@ -81,7 +81,7 @@ def _quiet_dask() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def _join(settings: ClusterSettings) -> "Client":
+def _join(settings: ClusterSettings) -> Client:
     from distributed import Client
     from distributed.utils import LoopRunner
 
@@ -151,12 +151,12 @@ def _security(settings: ClusterSettings) -> Any:
     return security
 
 
-def _count_workers(client: "Client", timeout: float) -> int:
+def _count_workers(client: Client, timeout: float) -> int:
     scheduler: Any = client.scheduler
     return len(client.sync(scheduler.ncores_running, callback_timeout=timeout))
 
 
-def _wait_for_workers(client: "Client", count: int, timeout: float) -> None:
+def _wait_for_workers(client: Client, count: int, timeout: float) -> None:
     deadline, present = time.monotonic() + timeout, 0
     with suppress(OSError, AttributeError):  # the scheduler may go meanwhile
         while (present := _count_workers(client, timeout)) < count and time.monotonic() < deadline:
@@ -169,7 +169,7 @@ def _wait_for_workers(client: "Client", count: int, timeout: float) -> None:
 
 
 @contextmanager
-def _watched(client: "Client", patience: float) -> Iterator[None]:
+def _watched(client: Client, patience: float) -> Iterator[None]:
     """End the work if the cluster stays without workers, and name Dask's failures as such."""
     from distributed import KilledWorker
     from distributed.client import ClosedClientError

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import dask
 import dask.array as da
@@ -24,7 +24,6 @@ from mvmc_dask.store import feature_names, take_rows
 from mvmc_dask.tasks import sum_over_blocks
 from mvmc_dask.variants import PlainStart, prepare_co, prepare_printed
 
-T = TypeVar("T")
 GIVEN = ""  # its key beside the views, whose names are never empty
 REUSED = ("embedding", "given", "has_view", "neighbors", "neighbor_weights")
 
@@ -92,7 +91,7 @@ class Stages:
             n_clusterings=len(groundwork.prepared.n_clusters),
         )
 
-    def _run(self, name: str, kind: type[T], work: Callable[[], T]) -> T:
+    def _run[T](self, name: str, kind: type[T], work: Callable[[], T]) -> T:
         if (outcome := self.scratch.load(name, kind)) is not None:
             log.info("%s: resumed from its checkpoint", name)
             return outcome

@@ -25,7 +25,7 @@ class Moments:
     squares: float  # ‖X‖²
     gram: Array  # FᵀF
 
-    def __add__(self, other: Self) -> "Moments":
+    def __add__(self, other: Self) -> Moments:
         return Moments(
             self.n_rows + other.n_rows,
             self.products + other.products,

@@ -28,7 +28,7 @@ class Rows:
             shape = (len(self.blocks.layout.rows(block)), sum(self.columns.n_clusters))
             return np.random.default_rng([self.blocks.layout.seed, block, 1]).random(shape)
         labels = self.blocks.read(self.fitted[1], block)
-        return np.hstack(list(map(softened, labels.T, self.columns.n_clusters)))
+        return np.hstack(list(map(softened, labels.T, self.columns.n_clusters, strict=True)))
 
 
 def relax(
@@ -70,6 +70,7 @@ def _relax_block(job: tuple[Rows, int, list[tuple[Array, Array]], int], block: i
         if fitted:
             z = rows.columns.assemble(z, fitted[0][slab], fitted[1][slab], given)
         own = memberships[slab]
+        # The first pass has no steps yet.
         for (to_overlap, gram), part in zip(steps, rows.columns.clusters, strict=False):
             overlap, updated = z @ to_overlap, own[:, part]
             for _ in range(n_steps):

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from functools import partial
 from math import prod
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -26,7 +26,6 @@ from mvmc_dask.arrays import Array
 from mvmc_dask.errors import BusyError, InputError
 from mvmc_dask.store import absolute_url, acquire_lock, is_local
 
-T = TypeVar("T")
 PREFIX = "mvmc-scratch-"
 CHECKPOINTS = "checkpoints"
 
@@ -41,7 +40,7 @@ class Scratch:
         self._removal: weakref.finalize | None = None
 
     @staticmethod
-    def create(work_dir: str | None, key: str | None) -> "Scratch":
+    def create(work_dir: str | None, key: str | None) -> Scratch:
         """With a `work_dir` and a `key`, the folder that an earlier run may have left.
 
         If a living fit or model is using that folder, this one gets its own.
@@ -109,14 +108,14 @@ class Scratch:
             self.make_folder(CHECKPOINTS)
             self.write(f"{CHECKPOINTS}/{name}.npz", records.dumps(record))
 
-    def load(self, name: str, kind: type[T]) -> T | None:
+    def load[T](self, name: str, kind: type[T]) -> T | None:
         """A checkpoint, or None if there is none that can be read."""
         try:
             return records.loads(kind, self.fs.cat_file(f"{self.root}/{CHECKPOINTS}/{name}.npz"))
-        except (FileNotFoundError, BadZipFile, EOFError):
+        except FileNotFoundError, BadZipFile, EOFError:
             return None
 
-    def table(self, name: str, dtype: Any, *row_shape: int) -> "Table":
+    def table(self, name: str, dtype: Any, *row_shape: int) -> Table:
         return Table(self, name, np.dtype(dtype), row_shape)
 
 

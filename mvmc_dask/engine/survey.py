@@ -23,7 +23,7 @@ class Gaps:
     by_feature: Array | int = 0
     worst: tuple[int, int] = (0, 0)  # the most gaps in one row, and minus that row's number
 
-    def __add__(self, other: Self) -> "Gaps":
+    def __add__(self, other: Self) -> Gaps:
         return Gaps(
             self.present + other.present,
             self.by_feature + other.by_feature,

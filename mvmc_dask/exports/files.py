@@ -84,7 +84,7 @@ class OutputFile:
             raise InputError(f"{self.name} is not a file. Give the name of a file to write.")
         try:
             written = json.loads(self._fs.cat_file(self._receipt))["files"]
-        except (FileNotFoundError, ValueError, KeyError):
+        except FileNotFoundError, ValueError, KeyError:
             raise InputError(
                 f"{self.name} exists and mvmc did not write it. Move it, or choose another name."
             ) from None

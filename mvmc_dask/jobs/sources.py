@@ -26,7 +26,7 @@ class Sources:
         """The store's fingerprint, if it is what these sources gave."""
         try:
             receipt, store = self._fs.cat_file(self._receipt), fingerprint(self.job.store)
-        except (FileNotFoundError, NotADirectoryError, InputError):  # no receipt, or no store
+        except FileNotFoundError, NotADirectoryError, InputError:  # no receipt, or no store
             return None
         return store if receipt == self._statement(store) else None
 

@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from difflib import get_close_matches
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from mvmc_dask.errors import InputError
 
-Model = TypeVar("Model", bound=BaseModel)
 Key = tuple[str, ...]
 
 
-def validated(
+def validated[Model: BaseModel](
     model: type[Model],
     values: Mapping[str, Any],
     origin: str,

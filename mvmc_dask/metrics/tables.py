@@ -26,7 +26,7 @@ class Tables:
     between: dict[tuple[int, int], Array]
     known: dict[str, pd.DataFrame | None]  # a row for each class; None if there are too many
 
-    def __add__(self, other: "Tables") -> "Tables":
+    def __add__(self, other: Tables) -> Tables:
         return Tables(
             self.sizes + other.sizes,
             {pair: table + other.between[pair] for pair, table in self.between.items()},

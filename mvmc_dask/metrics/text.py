@@ -99,7 +99,7 @@ def _more(count: int, what: str) -> list[str]:
 def _table(header: list[str], rows: list[list[object]]) -> list[str]:
     cells = [header, *([_cell(value) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    return ["  " + "  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in cells]
 
 
 def _cell(value: object) -> str:

@@ -133,7 +133,8 @@ def _frame(node: Any) -> pd.DataFrame:
         warnings.simplefilter("ignore")  # about files from R and from older versions
         table = read_elem(node)
     if isinstance(table, np.ndarray):  # a record array, before anndata 0.7
-        return pd.DataFrame(table).set_index(table.dtype.names[0])
+        table = pd.DataFrame(table)
+        return table.set_index(table.columns[0])
     return table
 
 

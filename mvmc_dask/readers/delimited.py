@@ -194,7 +194,7 @@ def _parse_with_gaps(lines: list[str], table: Table, separator: str) -> Batch | 
             skipinitialspace=True,
             low_memory=False,
         )
-    except (ValueError, IndexError):
+    except ValueError, IndexError:
         return None
     if len(frame) != len(lines):
         lines = [line for line in lines if line.strip()]

@@ -32,7 +32,7 @@ class File:
     def __str__(self) -> str:
         return self.shown
 
-    def __truediv__(self, name: str) -> "File":
+    def __truediv__(self, name: str) -> File:
         return File(self.fs, f"{self.path}/{name}", f"{self.shown.rstrip('/')}/{name}")
 
     @property
@@ -58,7 +58,7 @@ class File:
         return self.name[len(self.stem) + 1 :].lower()
 
     @property
-    def parent(self) -> "File":
+    def parent(self) -> File:
         path = self.path.rpartition("/")[0]
         return File(self.fs, path, self.shown.rpartition("/")[0] or path)
 
@@ -72,7 +72,7 @@ class File:
         """Whether libraries can open `path` themselves."""
         return "file" in self.fs.protocol and not _PACKING.search(self.path)
 
-    def members(self) -> list["File"]:
+    def members(self) -> list[File]:
         """The file itself, or all the files below a folder."""
         if not self.is_folder:
             return [self]

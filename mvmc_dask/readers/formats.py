@@ -69,7 +69,7 @@ def blaming(where: str) -> Iterator[None]:
     """Libraries meet a damaged file with errors of every type, none of which names the file."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:
         if isinstance(error, PermissionError | ConnectionError | TimeoutError) or (

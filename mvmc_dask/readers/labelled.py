@@ -142,7 +142,7 @@ def _dated(variable: xr.Variable) -> Array:
         return variable.to_numpy()
     try:
         return xr.coders.CFDatetimeCoder(use_cftime=False).decode(variable).to_numpy()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return np.strings.add(as_text(variable.to_numpy()), f" {variable.attrs['units']}")
 
 

@@ -21,7 +21,7 @@ class Scratch(ExitStack):
         super().__init__()
         self.folder = folder
 
-    def spill(self) -> "Spill":
+    def spill(self) -> Spill:
         # The file has no name, so not even a killed run leaves it behind.
         return Spill(self.enter_context(tempfile.TemporaryFile(dir=self.folder)))
 
@@ -51,7 +51,7 @@ class Matrix:
     dtype: np.dtype
     blocks: Callable[[], Iterator[Block]]  # each call starts again at the first row
     stored: int | None = None  # the number of stored values, if the blocks are sparse
-    flipped: Callable[[], "Matrix"] | None = None  # the transpose, where it comes for free
+    flipped: Callable[[], Matrix] | None = None  # the transpose, where it comes for free
 
     @property
     def sparse(self) -> bool:

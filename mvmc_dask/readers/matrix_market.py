@@ -104,7 +104,7 @@ def _matrix(file: File, scratch: Scratch) -> Matrix:
     if layout != "coordinate" or symmetry != "general":
         with file.open() as stream:
             return from_array(scipy.io.mmread(io.BytesIO(stream.read()), spmatrix=False))
-    dtype = np.dtype({"pattern": np.int8, "real": np.float64, "double": np.float64}.get(field, int))
+    dtype = np.dtype({"pattern": "int8", "real": "float64", "double": "float64"}.get(field, "int"))
 
     def entries() -> Iterator[tuple[Array, Array, Array]]:
         count = 0

@@ -37,7 +37,7 @@ class Table:
     empty_rows: list[int] = field(default_factory=list)  # the rows of data above each
 
     @classmethod
-    def of(cls, head: list[Row], options: ReadOptions, where: str, only_notes: bool) -> "Table":
+    def of(cls, head: list[Row], options: ReadOptions, where: str, only_notes: bool) -> Table:
         if any(len(cells) > MAX_COLUMNS for _, cells in head):
             raise InputError(f"{where} has over {MAX_COLUMNS:,} columns; use a binary format")
         header = find_header(head, options, where)

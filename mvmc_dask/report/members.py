@@ -23,7 +23,7 @@ class Members:
     first: pd.DataFrame  # clustering, cluster, row, confidence
     borderline: pd.DataFrame  # the same columns
 
-    def __add__(self, other: Self) -> "Members":
+    def __add__(self, other: Self) -> Members:
         return Members(
             self.totals + other.totals,
             _lowest(pd.concat([self.first, other.first]), "row", LEAST_DRAWN),

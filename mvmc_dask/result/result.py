@@ -249,7 +249,7 @@ class Result:
             )
         return [design_matrix(known, columns).rechunk((CHUNK_ROWS, -1))] if columns else []
 
-    def relabelled(self, order: Sequence[int], permutations: Sequence[Array]) -> "Result":
+    def relabelled(self, order: Sequence[int], permutations: Sequence[Array]) -> Result:
         """Clustering i becomes the old `order[i]`, with its cluster j now `permutations[i][j]`."""
         order, permutations = list(order), [np.asarray(each, np.int32) for each in permutations]
         model = replace(self.model, solution=self.model.solution.relabelled(order, permutations))

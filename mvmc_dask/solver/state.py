@@ -116,7 +116,7 @@ class Sums:
     roughness: float  # tr(CᵀLC)
     moved: Array  # how many labels of each clustering changed
 
-    def __add__(self, other: Self) -> "Sums":
+    def __add__(self, other: Self) -> Sums:
         return Sums(
             self.n_rows + other.n_rows,
             self.gram + other.gram,

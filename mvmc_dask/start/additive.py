@@ -66,7 +66,7 @@ class Clusterings:
     def __init__(self, problem: Problem, labels: Array) -> None:
         self.problem, self.labels = problem, labels.copy()
         self.width = problem.rows.shape[1]
-        indicators = map(one_hot, labels, problem.counts)
+        indicators = map(one_hot, labels, problem.counts, strict=True)
         self.table = np.hstack([problem.rows, problem.given, *indicators])
         self.design = self.table[:, self.width :]
         self.moments = self.design.T @ self.table / len(self.table)

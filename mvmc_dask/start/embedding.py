@@ -69,7 +69,7 @@ class Embedding:
             for (name, view), part in zip(self.views.items(), parts, strict=True)
         }
 
-    def sharpened(self, scores: dict[str, Array]) -> Iterator["Embedding"]:
+    def sharpened(self, scores: dict[str, Array]) -> Iterator[Embedding]:
         """Spaces to draw borders in, without the relative ridge, which tilts them.
 
         In the second, only outliers are drawn in, which keeps Gaussian clusters Gaussian.
@@ -78,7 +78,7 @@ class Embedding:
         for near in (0.0, STRAIGHT_WITHIN):
             yield replace(self, near=near)._shaped(components, relative_ridge=0.0)
 
-    def followed_by(self, matrix: Array) -> "Embedding":
+    def followed_by(self, matrix: Array) -> Embedding:
         return replace(self, shape=self.shape @ matrix)
 
     @property
@@ -103,7 +103,7 @@ class Embedding:
         squared = np.maximum(rows**2 @ self.radii + 1e-6, self.near) / max(self.near, 1)
         return rows / squared[:, None] ** 0.25
 
-    def _shaped(self, components: Array, relative_ridge: float) -> "Embedding":
+    def _shaped(self, components: Array, relative_ridge: float) -> Embedding:
         rows = self._drawn_in(components)
         centre = rows.mean(axis=0)
         rows -= centre

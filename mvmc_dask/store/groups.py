@@ -6,7 +6,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import xarray as xr
 import zarr
@@ -17,8 +17,6 @@ from mvmc_dask.store.locations import Location, absolute_url, list_files, redact
 from mvmc_dask.store.reading import is_raw, lazy_variable
 from mvmc_dask.store.seal import FORMAT_VERSION, NOUNS, SEAL_GROUP, Kind, read_seal
 from mvmc_dask.store.snapshot import Snapshot, SnapshotStore
-
-T = TypeVar("T")
 
 
 class StoredGroup:
@@ -104,7 +102,7 @@ class StoredGroup:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Object at")
                 dataset = xr.open_dataset(
-                    SnapshotStore(self.snapshot),  # type: ignore[arg-type]
+                    SnapshotStore(self.snapshot),
                     engine="zarr",
                     cache=False,
                     create_default_indexes=False,
@@ -137,7 +135,7 @@ class StoredGroup:
         return dataset
 
 
-def read_current(path: Location, read: Callable[[StoredGroup], T]) -> T:
+def read_current[T](path: Location, read: Callable[[StoredGroup], T]) -> T:
     """Apply `read` to the current version of a group, again if it was replaced meanwhile."""
     url = absolute_url(path)
     if is_staging(url):
@@ -147,7 +145,7 @@ def read_current(path: Location, read: Callable[[StoredGroup], T]) -> T:
         before = history.state()
         try:
             opened = read(StoredGroup(url, before[0]))
-        except (InputError, KeyError, FileNotFoundError):
+        except InputError, KeyError, FileNotFoundError:
             if history.state() == before:
                 raise
         else:

@@ -6,13 +6,13 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import fsspec
 
 from mvmc_dask.errors import InputError, missing_extra
 
-Location: TypeAlias = str | os.PathLike[str]
+type Location = str | os.PathLike[str]
 
 
 def absolute_url(path: Location) -> str:
@@ -55,7 +55,7 @@ def read_bytes(url: str, start: int | None = None, stop: int | None = None) -> b
     fs, path = filesystem(url)
     try:
         return fs.cat_file(path, start=start, end=stop)
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+    except FileNotFoundError, NotADirectoryError, IsADirectoryError:
         return None
 
 
@@ -87,7 +87,7 @@ def remove_files(url: str, names: list[str]) -> None:
     for name in names:
         try:
             fs.rm_file(f"{path}/{name}")
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             continue
 
 
@@ -96,7 +96,7 @@ def list_names(url: str) -> list[str]:
     fs, path = filesystem(url)
     try:
         found = [entry.rstrip("/") for entry in fs.ls(path, detail=False)]
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return []
     return sorted(entry.rpartition("/")[2] for entry in found if entry != path)
 

@@ -40,7 +40,7 @@ class RawRows:
     dtype: np.dtype
 
     @classmethod
-    def of(cls, snapshot: Snapshot, array: zarr.Array) -> "RawRows":
+    def of(cls, snapshot: Snapshot, array: zarr.Array) -> RawRows:
         key = array.metadata.encode_chunk_key((1, *[0] * (array.ndim - 1)))
         before, _, after = key.partition("1")
         pattern = (f"{array.path}/{before}", after)
@@ -81,7 +81,7 @@ class DecodedRows:
     def load(self, part: xr.Variable) -> Array:
         try:
             values = part.to_numpy()
-        except (InputError, OSError, MemoryError):
+        except InputError, OSError, MemoryError:
             raise
         except Exception as error:  # each codec has its own
             cause = f"a chunk of {self.name} cannot be decoded ({error})"

@@ -3,11 +3,11 @@
 import json
 import re
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from mvmc_dask.store.locations import list_files, read_bytes, write_bytes
 
-Kind: TypeAlias = Literal["views", "result", "matrix"]
+type Kind = Literal["views", "result", "matrix"]
 FORMAT_VERSION = 1
 NOUNS = {"views": "view store", "result": "result", "matrix": "matrix"}
 
@@ -41,7 +41,7 @@ def read_seal(url: str) -> Seal | None:
     try:
         fields = json.loads(read_bytes(f"{url}/{SEAL_FILE}") or b"")["attributes"]
         return Seal(fields["kind"], fields["id"], fields["arrays"], fields["files"])
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return None
 
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store
@@ -16,7 +16,6 @@ from mvmc_dask.store.history import History
 from mvmc_dask.store.locations import is_local, list_files, list_names, read_bytes, redact
 from mvmc_dask.store.seal import read_seal
 
-T = TypeVar("T")
 _METADATA = ("zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata")
 
 
@@ -56,7 +55,7 @@ class Snapshot:
         if self._pinned(fill) != target.size:
             raise self.damaged(f"its chunk {key} is missing or cut short")
 
-    def _pinned(self, read: Callable[[str], T]) -> T:
+    def _pinned[T](self, read: Callable[[str], T]) -> T:
         """Read, then confirm that the place still holds our version; follow it if it moved."""
         while True:
             place = self.place

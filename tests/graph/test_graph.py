@@ -25,7 +25,9 @@ def test_the_laplacian_is_the_naive_one():
     rng = np.random.default_rng(0)
     views = {"a": rng.normal(size=(80, 3)), "b": rng.normal(size=(80, 30))}
     widths = kernel_widths(list(views.values()), 5)
-    naive = reference.laplacian(map(reference.affinity, views.values(), [5, 5], widths))
+    naive = reference.laplacian(
+        map(reference.affinity, views.values(), [5, 5], widths, strict=True)
+    )
     np.testing.assert_allclose(laplacian_of(views).toarray(), naive / naive.diagonal().mean(), 1e-6)
 
 

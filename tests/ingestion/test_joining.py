@@ -24,7 +24,7 @@ def read(tmp_path):
 
     def read(*tables, annotations=None, **options):
         notes = [] if annotations is None else save("notes", annotations)
-        return load(tmp_path, *map(save, "abc", tables), annotations=notes, **options)
+        return load(tmp_path, *map(save, "abc", tables, strict=False), annotations=notes, **options)
 
     return read
 

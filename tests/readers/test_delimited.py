@@ -62,7 +62,7 @@ SAVED_AS = {
     "totals": CLEAN + "Total,1,2,3,4\n",
     "footnote": CLEAN + "Source: our lab,,,,\n",
     "everything": "\ufeffStudy;;;;;\r\n\r\n"
-    + FRAME.to_csv(sep=";", decimal=",", lineterminator=";\r\n")
+    + FRAME.to_csv(sep=";", decimal=",", lineterminator="\n").replace("\n", ";\r\n")
     + ";;;;;\r\n",
 }
 
