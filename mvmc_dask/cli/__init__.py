@@ -1,6 +1,8 @@
 """The `mvmc` command. Each subcommand is a module with `add_parser` and `run`."""
 
 import argparse
+import io
+import sys
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -35,6 +37,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a scheduler's locale may be ASCII
     args = build_parser().parse_args(argv)
     with logging_to_stderr(as_json=args.log_json, quiet=args.quiet, debug=args.debug):
         try:

@@ -14,6 +14,7 @@ from mvmc_dask.graph import laplacian_of
 from mvmc_dask.solver import Penalties
 from mvmc_dask.start.additive import Clusterings, Edges, Problem, solve
 from mvmc_dask.start.confounded import recover_confounded, settle_borders
+from mvmc_dask.start.copies import unite_copies
 from mvmc_dask.start.counts import choose_counts
 from mvmc_dask.start.embedding import Embedding, join
 from mvmc_dask.start.merit import merit_of
@@ -54,14 +55,14 @@ def prepare(
 
     `scores` holds each view's scores of the same rows, in random order.
     """
-    keys = _row_keys(scores)
+    keys = _row_keys(*scores.values())
     rows = _rows_to_use(keys)
     scores = {name: each[rows].astype(np.float64, copy=False) for name, each in scores.items()}
     given = None if given is None else given[rows]
     weights, notes = screen(bases, scores, view_weights)
     if len(weights) < len(scores):
         scores = {name: scores[name] for name in weights}
-        keys = _row_keys(scores)
+        keys = _row_keys(*scores.values())
     if n_clusters is None or None in n_clusters:
         counts, doubts = choose_counts(
             bases, scores, n_clusters, given=given, view_weights=weights, seed=seed
@@ -88,6 +89,7 @@ def prepare(
         found = share_traits(settle_borders(found))
     if rare := admit_rare_clusters(found):
         notes.append(f"Small, far groups of samples that were given a cluster each: {rare}.")
+    unite_copies(found, _row_keys(*scores.values(), known))
     notes += [
         f"View {name!r} falls into curved pieces, which were added as features."
         for name, view in embedding.views.items()
@@ -98,8 +100,8 @@ def prepare(
     return Prepared(embedding.followed_by(axes), counts, notes, lambda1, rows, labels, subspaces)
 
 
-def _row_keys(scores: dict[str, Array]) -> Array:
-    return row_keys(np.hstack([each.astype(np.float32) for each in scores.values()]))
+def _row_keys(*parts: Array) -> Array:
+    return row_keys(np.hstack([each.astype(np.float32) for each in parts]))
 
 
 def _rows_to_use(keys: Array) -> Array:

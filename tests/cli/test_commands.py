@@ -63,6 +63,13 @@ def test_help_loads_no_heavy_library():
     assert not loaded & {"numpy", "pandas", "dask", "zarr", "sklearn"}
 
 
+def test_an_ascii_terminal_gets_the_summary(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    (tmp_path / "rows.csv").write_text("id,x,y\na,0.5,1.5\nb,2.5,0.1\nc,1.1,0.7\n")
+    command = [sys.executable, "-m", "mvmc_dask", "ingest", "views.zarr", "rows.csv"]
+    assert b"\\xd7" in subprocess.check_output(command, cwd=tmp_path)
+
+
 def test_the_demo_finds_both_groupings_and_writes_nothing(mvmc, tmp_path):
     lines = mvmc("demo").out.splitlines()
     table = np.array([line.split()[2:] for line in lines if line.startswith("  clustering")], float)

@@ -201,3 +201,11 @@ def test_surplus_clusterings_leave_the_strongest_grouping_whole(data_dir):
         digits = file["label_digit"]
     labels = MVMC([10] * 4, random_state=0).fit(views).labels_
     assert max(nmi(digits, each) for each in labels.T) > 0.85
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_copies_of_a_row_share_their_labels(seed):
+    rng, originals = np.random.default_rng(seed + 4), np.arange(30) % 4
+    views = [rng.normal(size=(4, width))[originals] for width in (3, 2)]
+    labels = MVMC([4, 4, 4], random_state=seed).fit(views).labels_
+    assert [nmi(originals, each) for each in labels.T] == pytest.approx([1, 1, 1])
