@@ -73,6 +73,7 @@ def search(
     n_runs, n_guesses, n_moves = _effort(problem)
     guesses = first_guesses(problem, views, rng)
     winners: list[tuple[float, Array]] = []
+    guessed = []
     for run in range(min(n_runs, max_runs)):
         pool = Pool(problem)
         for labels in islice(guesses, n_guesses):
@@ -80,9 +81,12 @@ def search(
         if run == 1 and len(problem.counts) > 2:
             for found in islice(_led_guesses(problem, winners[0][1], rng), LED_GUESSES):
                 pool.add(found.refine(ROUNDS, pressure=problem.aversion * PRESSURES[1], release=1))
+        guessed.append(pool.members[0][0])
         pool.improve(MOVES, n_moves, PARENTS, rng)
         winners = sorted([*winners, pool.members[0]], key=lambda winner: -winner[0])
-        if sum(merit > winners[0][0] - SAME_MERIT for merit, _ in winners) >= AGREEING_RUNS:
+        bar = winners[0][0] - SAME_MERIT
+        is_easy = len(guessed) > 1 and min(guessed) > bar  # no move has gained anything
+        if is_easy or sum(merit > bar for merit, _ in winners) >= AGREEING_RUNS:
             return Pool(problem, winners).clusterings()
     final = Pool(problem, list(winners))
     final.improve((cross, cross, regroup, cross, halve), n_moves, len(winners), rng)
