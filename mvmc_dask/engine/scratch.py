@@ -94,6 +94,13 @@ class Scratch:
         else:
             self.fs.pipe_file(path, bytes(data))
 
+    def read_ranges(self, names: list[str], starts: list[int], ends: list[int]) -> list[Any]:
+        """The bytes of each range, or the error that reading it gave."""
+        paths = [f"{self.root}/{name}" for name in names]
+        if is_local(self.url):
+            return list(map(_read_range, paths, starts, ends, strict=True))
+        return self.fs.cat_ranges(paths, starts, ends, on_error="return")
+
     def bytes_used(self) -> int:
         return int(self.fs.du(self.root)) if self.resumable and is_local(self.url) else 0
 
@@ -117,6 +124,16 @@ class Scratch:
 
     def table(self, name: str, dtype: Any, *row_shape: int) -> Table:
         return Table(self, name, np.dtype(dtype), row_shape)
+
+
+def _read_range(path: str, start: int, end: int) -> bytes | OSError:
+    try:
+        # A buffer would read 128 kB for a few rows.
+        with Path(path).open("rb", buffering=0) as file:
+            file.seek(start)
+            return file.read(end - start)
+    except OSError as error:
+        return error
 
 
 def _in_process(pid: int, action: Callable[[], None] | None) -> None:
@@ -180,11 +197,10 @@ class Table:
         shape = (int(sum(lengths)), *self.row_shape)
         if not prod(shape):
             return np.empty(shape, self.dtype)
-        parts = self.scratch.fs.cat_ranges(
-            [f"{self.scratch.root}/{self.name}/{piece}" for piece in pieces],
+        parts = self.scratch.read_ranges(
+            [f"{self.name}/{piece}" for piece in pieces],
             [int(start) * size for start in starts],
             [int(start + length) * size for start, length in zip(starts, lengths, strict=True)],
-            on_error="return",
         )
         for piece, part, length in zip(pieces, parts, lengths, strict=True):
             if isinstance(part, Exception) and not isinstance(part, FileNotFoundError):
