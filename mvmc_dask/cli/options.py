@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-type Subparsers = "argparse._SubParsersAction[argparse.ArgumentParser]"
+type Subparsers = argparse._SubParsersAction[argparse.ArgumentParser]
 
 _CLUSTER = {
     "scheduler": ("ADDRESS", "the address of a running Dask scheduler"),

@@ -11,15 +11,9 @@ from scipy.stats import random_table
 
 from mvmc_dask.arrays import Array
 from mvmc_dask.errors import InputError
+from mvmc_dask.start.kmeans import count_pairs
 
 SHUFFLES = 20
-
-
-def count_pairs(first: Array, second: Array, shape: tuple[int, int]) -> Array:
-    """The contingency table of two arrays of codes. A negative code marks a missing entry."""
-    known = (first >= 0) & (second >= 0)
-    cells = first[known].astype(np.intp) * shape[1] + second[known]
-    return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
 
 
 def contingency(first: ArrayLike, second: ArrayLike) -> Array:

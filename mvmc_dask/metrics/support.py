@@ -12,10 +12,11 @@ from scipy.special import ndtri
 
 from mvmc_dask.arrays import Array
 from mvmc_dask.basis.spectrum import principal_directions
-from mvmc_dask.metrics.agreement import ari, contingency, count_pairs
+from mvmc_dask.metrics.agreement import ari, contingency
 from mvmc_dask.metrics.evaluation import Support
 from mvmc_dask.start.discriminant import Gap, crossed, fit_discriminant
 from mvmc_dask.start.groupings import residuals, without_effects
+from mvmc_dask.start.kmeans import count_pairs
 
 MAX_WIDTH = 64
 FOLDS = 5

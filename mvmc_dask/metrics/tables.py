@@ -10,7 +10,7 @@ import pandas as pd
 from dask.delayed import Delayed
 
 from mvmc_dask.arrays import Array
-from mvmc_dask.metrics.agreement import count_pairs
+from mvmc_dask.start.kmeans import count_pairs
 from mvmc_dask.store import as_text
 from mvmc_dask.tasks import tree_sum
 

@@ -8,10 +8,10 @@ from scipy.optimize import linear_sum_assignment
 
 from mvmc_dask.arrays import Array
 from mvmc_dask.errors import InputError
-from mvmc_dask.metrics.agreement import count_pairs
 from mvmc_dask.report.findings import most_alike
 from mvmc_dask.report.style import letters
 from mvmc_dask.report.summary import Summary
+from mvmc_dask.start.kmeans import count_pairs
 
 MOST_CLASSES = 50
 OTHER_CLUSTERINGS = 2

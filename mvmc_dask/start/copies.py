@@ -1,10 +1,10 @@
 """Copies of one row share their labels. In a tiny set, the search may part them to fill a cell."""
 
 import numpy as np
-from scipy.sparse import coo_array
 
 from mvmc_dask.arrays import Array
 from mvmc_dask.start.additive import Clusterings
+from mvmc_dask.start.kmeans import count_pairs
 
 
 def unite_copies(found: Clusterings, keys: Array) -> None:
@@ -13,8 +13,7 @@ def unite_copies(found: Clusterings, keys: Array) -> None:
     if len(distinct) == len(keys):
         return
     for k, count in enumerate(found.problem.counts):
-        places = originals, found.labels[k]
-        votes = coo_array((np.ones(len(keys)), places), (len(distinct), count)).toarray()
+        votes = count_pairs(originals, found.labels[k], (len(distinct), count))
         chosen = votes.argmax(axis=1)
         for empty in np.setdiff1d(np.arange(count), chosen):
             can_leave = np.bincount(chosen)[chosen] > 1

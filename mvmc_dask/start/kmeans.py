@@ -23,6 +23,13 @@ def one_hot(labels: Array, count: int) -> Array:
     return np.eye(count).take(labels, axis=0)
 
 
+def count_pairs(first: Array, second: Array, shape: tuple[int, int]) -> Array:
+    """The contingency table of two arrays of codes. A negative code marks a missing entry."""
+    known = (first >= 0) & (second >= 0)
+    cells = first[known].astype(np.intp) * shape[1] + second[known]
+    return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
+
+
 def cluster_means(rows: Array, labels: Array, count: int) -> Array:
     sizes = np.maximum(np.bincount(labels, minlength=count), 1)
     return one_hot(labels, count).T @ rows / sizes[:, None]
